@@ -6,6 +6,10 @@ extern crate alloc;
 #[cfg(any(test, feature = "arbitrary"))]
 extern crate std;
 
+mod config;
 mod time;
 
+pub use config::{
+    CarrierChoice, Config, ConfigError, InterfaceFilter, Parameter, Wire, parse_size,
+};
 pub use time::Time;
