@@ -51,8 +51,7 @@ impl ConfigError {
         let lower = name.to_ascii_lowercase();
         let suggestion = TABLE
             .iter()
-            .map(|parameter| (edit_distance(&lower, parameter.name()), parameter.name()))
-            .filter(|(distance, known)| *distance <= (known.len() / 3).max(2))
+            .filter_map(|parameter| Some((nearness(&lower, parameter.name())?, parameter.name())))
             .min()
             .map(|(_, known)| known);
         ConfigError::Unknown { name, suggestion }
@@ -76,6 +75,13 @@ fn did_you_mean(suggestion: Option<&str>) -> String {
 /// Keeps a message readable whatever the input was.
 fn clip(text: &str) -> String {
     text.char_indices().nth(80).map_or(text.into(), |(end, _)| format!("{}...", &text[..end]))
+}
+
+/// The edits from `name` to `known`, if they are few enough for a slip of the hand.
+fn nearness(name: &str, known: &str) -> Option<usize> {
+    let most = (known.len() / 3).max(2);
+    let possible = name.len().abs_diff(known.len()) <= most;
+    possible.then(|| edit_distance(name, known)).filter(|edits| *edits <= most)
 }
 
 fn edit_distance(from: &str, to: &str) -> usize {

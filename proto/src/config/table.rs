@@ -76,10 +76,12 @@ parameters! {
         "How many ports to try, starting at port_min. 0 tries all up to 65535.";
     DisableFamily "disable_family" = "0", Kind::Choice(&["0", "4", "6"]),
         "4 leaves out IPv4 addresses, 6 leaves out IPv6 addresses, and 0 uses both.";
-    Sndbuf "sndbuf" = "4m", Kind::Size(0, G),
-        "The send buffer to ask for on each socket. 0 keeps the system's.";
-    Rcvbuf "rcvbuf" = "4m", Kind::Size(0, G),
-        "The receive buffer to ask for on each socket. 0 keeps the system's.";
+    Sndbuf "sndbuf" = "0", Kind::Size(0, G),
+        "The send buffer to ask for on each socket. 0 leaves TCP to size its own, and asks SCTP \
+         for 4m.";
+    Rcvbuf "rcvbuf" = "0", Kind::Size(0, G),
+        "The receive buffer to ask for on each socket. 0 leaves TCP to size its own, and asks SCTP \
+         for 4m.";
     UseNagle "use_nagle" = "0", Kind::Switch,
         "1 lets the kernel delay small writes to join them, which costs latency.";
     PeelOff "peel_off" = "auto", Kind::Count(0, INT, Some(AUTO)),

@@ -68,12 +68,12 @@ impl Config {
         [None, Some(4), Some(6)][self.size(Key::DisableFamily)]
     }
 
-    /// The send buffer to ask for, or 0 for the system's.
+    /// The send buffer to ask for, or 0 to leave it to the driver.
     pub fn sndbuf(&self) -> usize {
         self.size(Key::Sndbuf)
     }
 
-    /// The receive buffer to ask for, or 0 for the system's.
+    /// The receive buffer to ask for, or 0 to leave it to the driver.
     pub fn rcvbuf(&self) -> usize {
         self.size(Key::Rcvbuf)
     }
