@@ -1,0 +1,42 @@
+use crate::Name;
+use core::fmt;
+use hmac::{Hmac, Mac};
+use sha2::Sha256;
+
+/// The job key that both ends of a native connection prove. The classic wire has none.
+///
+/// Anyone who can connect or listen in may test guesses at leisure, so use a long random key.
+/// Traffic is neither encrypted nor signed.
+#[derive(Clone)]
+pub struct Auth(Hmac<Sha256>);
+
+impl Auth {
+    /// Only processes with the same key may connect.
+    pub fn key(key: impl AsRef<[u8]>) -> Auth {
+        Auth::labelled(key.as_ref(), b"sctp-btl proof 1")
+    }
+
+    /// Any process that also goes without a key may connect, under any name.
+    pub fn none() -> Auth {
+        Auth::labelled(b"", b"sctp-btl keyless")
+    }
+
+    fn labelled(key: &[u8], label: &[u8; 16]) -> Auth {
+        let mac = Hmac::new_from_slice(key).expect("HMAC takes keys of any length");
+        Auth(mac.chain_update(label))
+    }
+
+    /// The MAC of `prover` over both hellos, the lower name's first.
+    pub(crate) fn mac(&self, prover: Name, hellos: [&[u8]; 2]) -> Hmac<Sha256> {
+        let mac = self.0.clone().chain_update(prover.to_bits().to_be_bytes());
+        hellos.iter().fold(mac, |mac, hello| {
+            mac.chain_update((hello.len() as u16).to_be_bytes()).chain_update(hello)
+        })
+    }
+}
+
+impl fmt::Debug for Auth {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Auth").finish_non_exhaustive()
+    }
+}

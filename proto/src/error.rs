@@ -1,0 +1,272 @@
+//! Why a call was not taken, an operation failed or a connection ended.
+
+use crate::{Carrier, Name};
+use alloc::vec::Vec;
+use core::fmt;
+use core::net::SocketAddr;
+use thiserror::Error;
+
+/// The handle names something that no longer exists.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Error)]
+#[error("the handle is stale")]
+pub struct Stale;
+
+/// Why a card was not added.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Error)]
+#[non_exhaustive]
+pub enum PeerError {
+    /// The card has this process's own name.
+    #[error("{0} is this process, which is not its own peer")]
+    OwnName(Name),
+    /// Each address is link-local, of a family that we lack, or ours as well.
+    #[error("peer {0} is unreachable: no usable address remains")]
+    NoUsableAddress(Name),
+    /// One side has only SCTP and the other only TCP.
+    #[error("peer {0} is unreachable: no common carrier")]
+    NoCommonCarrier(Name),
+    /// The transport is closing or closed.
+    #[error("the transport is closed")]
+    Closed,
+}
+
+/// Why an operation was not taken. The caller keeps its data, and no completion follows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Error)]
+#[non_exhaustive]
+pub enum SendError {
+    /// This peer's queue or the buffer pool is full; [`Event::Writable`](crate::Event) follows.
+    #[error("the peer's queue is full")]
+    WouldBlock,
+    /// The message is over our `max_message_size` or the peer's, or over `max_send_size` on the
+    /// classic wire.
+    #[error("a message of {size} bytes is over the limit of {limit} ({parameter})")]
+    #[non_exhaustive]
+    TooLarge {
+        /// The message's length.
+        size: u64,
+        /// The most that is allowed.
+        limit: u64,
+        /// The parameter that sets the limit.
+        parameter: &'static str,
+    },
+    /// The lane's index is not below the `lanes` parameter.
+    #[error("there is no lane {0}; see btl_sctp_lanes")]
+    NoSuchLane(u8),
+    /// The peer or the local region is gone.
+    #[error("the peer or region is gone")]
+    Stale,
+    /// The two lists of segments differ in total length, or a local one leaves its region.
+    #[error("the local segments do not match the remote ones, or leave their region")]
+    BadSegments,
+    /// The classic wire has no gets, atomics or probes.
+    #[error("the classic wire does not have this operation")]
+    Unsupported,
+    /// The peer has said goodbye.
+    #[error("the peer is closing")]
+    PeerClosing,
+    /// The transport is closing or closed.
+    #[error("the transport is closed")]
+    Closed,
+}
+
+impl From<Stale> for SendError {
+    fn from(_: Stale) -> Self {
+        SendError::Stale
+    }
+}
+
+/// How an accepted operation failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Error)]
+#[non_exhaustive]
+pub enum OpError {
+    /// It had no effect at the peer, and never will.
+    #[error("not sent: {0}")]
+    NotSent(Cause),
+    /// The peer may have all of it, or for a put any part.
+    #[error("outcome unknown: {0}")]
+    Unknown(Cause),
+    /// The target did not allow it.
+    #[error("refused by the peer: {0}")]
+    Refused(Refusal),
+}
+
+/// Why a target did not allow a put, get or atomic.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Error)]
+#[non_exhaustive]
+pub enum Refusal {
+    /// No region has that key.
+    #[error("wrong region key")]
+    WrongKey,
+    /// The region's rights do not cover the operation.
+    #[error("the region lacks the right")]
+    MissingRights,
+    /// The range runs past the region's end.
+    #[error("the range is out of the region's bounds")]
+    OutOfBounds,
+    /// Offset plus length does not fit 64 bits.
+    #[error("the range overflows")]
+    Overflow,
+}
+
+/// Why a session with a peer ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Error)]
+#[non_exhaustive]
+pub enum Cause {
+    /// No dial succeeded; this is how the last one ended.
+    #[error("the peer is unreachable: {0}")]
+    Unreachable(Fault),
+    /// The connection ended in a way that cannot be resumed.
+    #[error("{0}")]
+    Broken(Fault),
+    /// The peer restarted, or gave up the session.
+    #[error("the peer restarted or gave up the session")]
+    Restarted,
+    /// The application removed the peer.
+    #[error("the peer was removed")]
+    Removed,
+    /// The peer closed.
+    #[error("the peer closed")]
+    PeerClosed,
+    /// The peer deregistered the region while a put was under way.
+    #[error("the region was deregistered during the put")]
+    RegionGone,
+    /// The deadline of our own close passed.
+    #[error("the deadline of close passed")]
+    Deadline,
+}
+
+/// Why one dial or connection ended. Drivers report the first seven.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Error)]
+#[non_exhaustive]
+pub enum Fault {
+    /// Nothing listens there.
+    #[error("connection refused")]
+    ConnectionRefused,
+    /// The other end fell silent, or never answered.
+    #[error("silent (timed out)")]
+    TimedOut,
+    /// The other end aborted or restarted.
+    #[error("connection reset")]
+    Reset,
+    /// The carrier shut down in order.
+    #[error("connection closed by the other end")]
+    Ended,
+    /// The network has no way there.
+    #[error("no route")]
+    NoRoute,
+    /// An earlier association is still in the way, or the other end is overloaded.
+    #[error("busy")]
+    Busy,
+    /// Another error of the system, by its number.
+    #[error("system error {0}")]
+    Os(i32),
+    /// The connection closed in the middle of a frame.
+    #[error("truncated frame")]
+    Truncated,
+    /// A frame had a type that does not exist.
+    #[error("unknown frame type {0}")]
+    UnknownFrame(u8),
+    /// A frame announced more than is allowed.
+    #[error("oversized frame: {size} bytes, over the limit of {limit}")]
+    #[non_exhaustive]
+    Oversized {
+        /// The announced length.
+        size: u64,
+        /// The most that is allowed.
+        limit: u64,
+    },
+    /// A frame broke the protocol as described.
+    #[error("malformed frame: {0}")]
+    Malformed(&'static str),
+    /// The other end holds a different job key.
+    #[error("wrong job key")]
+    WrongKey,
+    /// The hello was meant for, or answered by, this other process.
+    #[error("wrong name: {0}")]
+    WrongName(Name),
+    /// The side that was dialled has not added the dialler.
+    #[error("unknown name: the dialler has not been added as a peer")]
+    UnknownName,
+    /// The two ends share no version of the wire.
+    #[error("no common wire version")]
+    Version,
+    /// The other end found one of our frames malformed or oversized.
+    #[error("the other end rejected a frame as malformed or oversized")]
+    Rejected,
+    /// The other end has closed, or has removed us.
+    #[error("the other end has closed or has removed this process")]
+    Gone,
+    /// Another connection serves the same peer.
+    #[error("superseded by another connection")]
+    Duplicate,
+    /// The key was not proved in time, or before the room was needed.
+    #[error("the handshake did not finish")]
+    Unproven,
+    /// A put on the classic wire named memory outside every writable region.
+    #[error("a put outside every writable region")]
+    StrayPut,
+}
+
+impl Fault {
+    /// Whether a session can go on over a new connection. Replaying a bad frame would not help.
+    pub(crate) fn is_resumable(self) -> bool {
+        use Fault::*;
+        matches!(
+            self,
+            ConnectionRefused
+                | TimedOut
+                | Reset
+                | Ended
+                | NoRoute
+                | Busy
+                | Os(_)
+                | Truncated
+                | Duplicate
+        )
+    }
+}
+
+/// Yields the faults that a driver reports.
+#[cfg(feature = "arbitrary")]
+impl<'a> arbitrary::Arbitrary<'a> for Fault {
+    fn arbitrary(u: &mut arbitrary::Unstructured<'a>) -> arbitrary::Result<Self> {
+        use Fault::*;
+        u.choose(&[ConnectionRefused, TimedOut, Reset, Ended, NoRoute, Busy, Os(12)]).copied()
+    }
+}
+
+/// The last dial of one address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Attempt {
+    /// Where it went.
+    pub address: SocketAddr,
+    /// Over what.
+    pub carrier: Carrier,
+    /// How it ended.
+    pub fault: Fault,
+}
+
+/// Which peer was given up, why, and what was tried.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Failure {
+    /// The peer.
+    pub name: Name,
+    /// Why.
+    pub cause: Cause,
+    /// Each address that was dialled since the last connection.
+    pub attempts: Vec<Attempt>,
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "peer {}: {}", self.name, self.cause)?;
+        for (i, Attempt { address, carrier, fault }) in self.attempts.iter().enumerate() {
+            let lead = if i == 0 { "; tried" } else { "," };
+            write!(f, "{lead} {address} over {carrier} ({fault})")?;
+        }
+        Ok(())
+    }
+}
+
+impl core::error::Error for Failure {}

@@ -1,0 +1,122 @@
+use crate::wire::kind;
+use crate::{ByteOrder, Header, Lane, Name, PeerId};
+use alloc::vec::Vec;
+use bytes::Bytes;
+use core::fmt;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Layout {
+    /// Whole frames, end to end, as they were read.
+    Frames(ByteOrder),
+    /// The body of one message with this tag.
+    Body(u8),
+}
+
+/// Messages of one lane, in order, that arrived together. It owns its bytes, so the transport
+/// can be used while it is read; drop it to give the buffer back.
+#[derive(Clone)]
+pub struct Batch {
+    pub(crate) lane: Lane,
+    pub(crate) name: Name,
+    pub(crate) layout: Layout,
+    pub(crate) count: u32,
+    pub(crate) bytes: Bytes,
+}
+
+/// One message of a [`Batch`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Message<'a> {
+    /// The sender's tag.
+    pub tag: u8,
+    /// Its bytes, at no particular alignment.
+    pub data: &'a [u8],
+}
+
+impl Batch {
+    /// The sender.
+    pub fn peer(&self) -> PeerId {
+        self.lane.peer
+    }
+
+    /// The sender's name, which outlasts its [`PeerId`].
+    pub fn name(&self) -> Name {
+        self.name
+    }
+
+    /// The lane that the messages came on.
+    pub fn lane(&self) -> Lane {
+        self.lane
+    }
+
+    /// How many messages it has.
+    pub fn len(&self) -> usize {
+        self.count as usize
+    }
+
+    /// Whether [`retain_tags`](Batch::retain_tags) has left nothing; no batch arrives empty.
+    pub fn is_empty(&self) -> bool {
+        self.count == 0
+    }
+
+    /// Drops the messages whose tag `keep` rejects. It copies the others if there are both kinds.
+    pub fn retain_tags(&mut self, keep: impl Fn(u8) -> bool) {
+        let kept = || self.iter().filter(|message| keep(message.tag));
+        let count = kept().count() as u32;
+        if count < self.count {
+            let mut frames = Vec::new();
+            for Message { tag, data } in kept() {
+                frames
+                    .extend(Header::new(kind::SEND, tag, data.len() as u64).encode(ByteOrder::Big));
+                frames.extend(data);
+            }
+            (self.layout, self.count) = (Layout::Frames(ByteOrder::Big), count);
+            self.bytes = frames.into();
+        }
+    }
+
+    /// The messages.
+    #[inline]
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = Message<'_>> {
+        let mut rest = &self.bytes[..];
+        (0..self.count).map(move |_| match self.layout {
+            Layout::Body(tag) => Message { tag, data: rest },
+            Layout::Frames(order) => {
+                let (header, after) = rest.split_first_chunk().expect("the frames were checked");
+                let Header { tag, size, .. } = Header::decode(header, order);
+                let data;
+                (data, rest) = after.split_at(size as usize);
+                Message { tag, data }
+            }
+        })
+    }
+
+    /// Keeps part of a message without a copy, which pins the whole buffer that it was read into.
+    /// Bytes from elsewhere are copied.
+    pub fn keep(&self, data: &[u8]) -> Bytes {
+        let (ours, theirs) = (self.bytes.as_ptr_range(), data.as_ptr_range());
+        if ours.start <= theirs.start && theirs.end <= ours.end {
+            self.bytes.slice_ref(data)
+        } else {
+            Bytes::copy_from_slice(data)
+        }
+    }
+
+    /// The credit that its messages used.
+    pub(crate) fn cost(&self) -> u64 {
+        match self.layout {
+            Layout::Frames(_) => self.bytes.len() as u64,
+            Layout::Body(_) => (Header::LEN + self.bytes.len()) as u64,
+        }
+    }
+}
+
+impl fmt::Debug for Batch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Batch")
+            .field("name", &self.name)
+            .field("lane", &self.lane)
+            .field("messages", &self.count)
+            .finish()
+    }
+}

@@ -1,0 +1,229 @@
+//! Credit: how much of its messages a peer may make us hold.
+//!
+//! A message costs its frame's length, and starts only when credit covers all of it, so a
+//! half-finished message never waits for memory. Each peer has a standing allowance that returns
+//! as the application takes messages. A message too large for it gets an extra of its own.
+
+use crate::{Fault, PeerId};
+use alloc::collections::VecDeque;
+use smallvec::SmallVec;
+
+/// Every peer has this much, outside the budget.
+const FLOOR: u64 = 4 << 10;
+/// A new peer's allowance while the budget is ample.
+const FIRST_ALLOWANCE: u64 = 256 << 10;
+const MAX_EXTRAS: usize = 2;
+
+/// The credit that the whole process has given out.
+#[derive(Debug)]
+pub(crate) struct Budget {
+    /// Allowances take at most half of it.
+    limit: u64,
+    window: u64,
+    standing: u64,
+    extra: u64,
+    /// Peers whose extra does not fit yet, served in order.
+    pub(crate) waiting: VecDeque<PeerId>,
+}
+
+impl Budget {
+    pub(crate) fn new(limit: u64, window: u64) -> Budget {
+        Budget { limit, window, standing: 0, extra: 0, waiting: VecDeque::new() }
+    }
+
+    fn free(&self) -> u64 {
+        self.limit.saturating_sub(self.standing + self.extra)
+    }
+
+    fn free_standing(&self) -> u64 {
+        (self.limit / 2).saturating_sub(self.standing).min(self.free())
+    }
+
+    /// One extra is always admissible, or a message above the budget could never arrive.
+    fn take_extra(&mut self, peer: PeerId, need: u64) -> bool {
+        let first = self.waiting.front().is_none_or(|&head| head == peer);
+        let taken = first && (self.extra == 0 || need <= self.free());
+        if taken {
+            self.extra += need;
+        }
+        taken
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Ask {
+    /// The limit at which the message can start.
+    wanted: u64,
+    need: u64,
+}
+
+/// The receiver's side, for one peer.
+#[derive(Debug, Default)]
+pub(crate) struct Account {
+    /// The allowance above `FLOOR`.
+    standing: u64,
+    extras: SmallVec<[u64; MAX_EXTRAS]>,
+    /// Extras of earlier sessions, whose messages may still await the application.
+    lingering: u64,
+    charged: u64,
+    limit: u64,
+    /// Whole messages that the application has not taken.
+    pub(crate) held: u64,
+    pub(crate) assembling: u64,
+    ask: Option<Ask>,
+    in_line: bool,
+    open: bool,
+    pub(crate) paused: bool,
+    /// The peer has not been told `limit`.
+    news: bool,
+}
+
+impl Account {
+    #[inline]
+    fn allowance(&self) -> u64 {
+        FLOOR + self.standing
+    }
+
+    fn grow(&mut self, wanted: u64, budget: &mut Budget) {
+        let more = wanted.min(budget.window).saturating_sub(self.allowance());
+        let more = more.min(budget.free_standing() / 8);
+        self.standing += more;
+        budget.standing += more;
+    }
+
+    /// A connection is ready, for a new session or an old one.
+    pub(crate) fn open(&mut self, budget: &mut Budget) {
+        if !self.open && budget.standing < budget.limit / 4 {
+            self.grow(FIRST_ALLOWANCE, budget);
+        }
+        self.open = true;
+        self.limit = self.limit.max(self.target());
+        self.news = true;
+    }
+
+    /// The session ended, and its half-finished messages were dropped.
+    pub(crate) fn close(&mut self, budget: &mut Budget) {
+        self.lingering += self.extras.drain(..).sum::<u64>();
+        (self.charged, self.limit, self.ask, self.open, self.news) = (0, 0, None, false, false);
+        self.release_idle(budget);
+    }
+
+    /// The peer is gone from the table.
+    pub(crate) fn forget(&mut self, budget: &mut Budget) {
+        self.held = 0;
+        self.close(budget);
+    }
+
+    #[inline]
+    fn release_idle(&mut self, budget: &mut Budget) {
+        if self.held == 0 {
+            budget.extra -= core::mem::take(&mut self.lingering);
+            if !self.open {
+                budget.standing -= core::mem::take(&mut self.standing);
+            }
+        }
+    }
+
+    #[inline]
+    pub(crate) fn charge(&mut self, cost: u64) -> Result<(), Fault> {
+        if cost > self.limit - self.charged {
+            return Err(Fault::Malformed("a message without credit"));
+        }
+        self.charged += cost;
+        Ok(())
+    }
+
+    /// The application took a batch.
+    #[inline]
+    pub(crate) fn consume(&mut self, cost: u64, budget: &mut Budget) {
+        self.held -= cost;
+        let covered = self.extras.iter().enumerate().filter(|&(_, &extra)| extra <= cost);
+        if let Some((position, _)) = covered.max_by_key(|&(_, &extra)| extra) {
+            budget.extra -= self.extras.remove(position);
+        }
+        self.release_idle(budget);
+    }
+
+    /// The peer has spent `spent`, and its next message costs `need`.
+    pub(crate) fn ask(&mut self, spent: u64, need: u64, budget: &mut Budget) -> Result<(), Fault> {
+        if spent > self.limit {
+            return Err(Fault::Malformed("more credit spent than was given"));
+        }
+        let wanted = spent.saturating_add(need);
+        if wanted > self.limit {
+            self.ask = Some(Ask { wanted, need });
+            if !self.paused && self.held <= self.allowance() / 2 {
+                self.grow(self.allowance().max(need).saturating_mul(4), budget);
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn target(&self) -> u64 {
+        let allowed = self.charged + self.allowance() + self.extras.iter().sum::<u64>();
+        allowed.saturating_sub(self.held + self.assembling)
+    }
+
+    /// Gives what credit is due. Returns whether the peer waits for the budget.
+    #[inline]
+    pub(crate) fn review(&mut self, peer: PeerId, budget: &mut Budget) -> bool {
+        if !self.open {
+            return false;
+        }
+        let waits = self.ask.is_some_and(|ask| self.seek_extra(ask, peer, budget));
+        let target = self.target();
+        let answers = self.ask.take_if(|ask| ask.wanted <= target).is_some();
+        if answers || target >= self.limit + self.allowance() / 4 {
+            self.limit = self.limit.max(target);
+            self.news = true;
+        }
+        waits
+    }
+
+    fn seek_extra(&mut self, ask: Ask, peer: PeerId, budget: &mut Budget) -> bool {
+        let needs_one = ask.need > self.allowance() / 2 && ask.wanted > self.target();
+        if !needs_one || self.paused || self.extras.len() == MAX_EXTRAS || self.lingering > 0 {
+            return false;
+        }
+        if budget.take_extra(peer, ask.need) {
+            self.extras.push(ask.need);
+            return false;
+        }
+        if !core::mem::replace(&mut self.in_line, true) {
+            budget.waiting.push_back(peer);
+        }
+        true
+    }
+
+    pub(crate) fn leave_line(&mut self) {
+        self.in_line = false;
+    }
+
+    #[inline]
+    pub(crate) fn has_news(&self) -> bool {
+        self.news
+    }
+
+    #[inline]
+    pub(crate) fn take_news(&mut self) -> Option<u64> {
+        core::mem::take(&mut self.news).then_some(self.limit)
+    }
+}
+
+/// The sender's side, for one session.
+#[derive(Debug, Default)]
+pub(crate) struct Credit {
+    pub(crate) limit: u64,
+    pub(crate) spent: u64,
+    /// The lane whose next message goes before all others, and whether this connection has asked
+    /// for it.
+    pub(crate) short: Option<(usize, bool)>,
+}
+
+impl Credit {
+    #[inline]
+    pub(crate) fn available(&self) -> u64 {
+        self.limit - self.spent
+    }
+}

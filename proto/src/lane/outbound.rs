@@ -1,0 +1,315 @@
+//! The bytes that one lane has yet to send, or may have to send again.
+
+use super::Store;
+use crate::regions::Regions;
+use crate::{Fault, RegionId};
+use alloc::boxed::Box;
+use alloc::collections::VecDeque;
+use alloc::vec::Vec;
+use bytes::Bytes;
+use core::ops::Range;
+
+/// Copies are packed into buffers that grow with the queue, up to this size.
+const LARGEST_PACK: u64 = 64 << 10;
+const SPARE_BACKLOGS: usize = 1024;
+/// Only this many spare backlogs keep the room that a long queue gave them.
+const ROOMY_BACKLOGS: usize = 16;
+const MODEST_ROOM: usize = 64;
+
+#[derive(Debug)]
+pub(crate) enum Data {
+    /// Copies, in a buffer of the send pool.
+    Packed(Vec<u8>),
+    /// The caller's bytes, in place.
+    Shared(Bytes),
+    /// The answer to a get, in a region that stays pinned.
+    Region(RegionId, Range<usize>),
+}
+
+impl Data {
+    #[inline]
+    fn len(&self) -> u64 {
+        (match self {
+            Data::Packed(bytes) => bytes.len(),
+            Data::Shared(bytes) => bytes.len(),
+            Data::Region(_, range) => range.len(),
+        }) as u64
+    }
+
+    #[inline]
+    fn release(self, store: &mut Store) {
+        match self {
+            Data::Packed(buffer) => store.send_pool.give(buffer),
+            Data::Shared(_) => {}
+            Data::Region(region, _) => store.regions.unpin(region, &mut store.events),
+        }
+    }
+}
+
+#[derive(Debug)]
+struct Chunk {
+    start: u64,
+    data: Data,
+}
+
+impl Chunk {
+    #[inline]
+    fn end(&self) -> u64 {
+        self.start + self.data.len()
+    }
+}
+
+/// The part of a lane that exists only while something is queued.
+#[derive(Debug, Default)]
+pub(crate) struct Backlog {
+    chunks: VecDeque<Chunk>,
+    /// Where each unacknowledged message ends.
+    ends: VecDeque<u64>,
+    /// Where the classic wire must end an SCTP message.
+    cuts: VecDeque<u64>,
+}
+
+/// Positions count every byte that the lane ever queued:
+/// `acked <= written <= planned <= admitted <= end`, and `written <= furthest`.
+#[derive(Debug, Default)]
+pub(crate) struct Outbound {
+    backlog: Option<Box<Backlog>>,
+    /// Where the session's count of zero lies.
+    base: u64,
+    /// The end of the last message that was acknowledged whole.
+    settled: u64,
+    pub(crate) acked: u64,
+    /// Taken by the carrier on this connection.
+    pub(crate) written: u64,
+    /// Taken by the carrier on any connection: the peer cannot have more.
+    pub(crate) furthest: u64,
+    /// Put into a transmit on this connection.
+    pub(crate) planned: u64,
+    /// Covered by credit.
+    pub(crate) admitted: u64,
+    pub(crate) end: u64,
+    next_number: u64,
+}
+
+impl Outbound {
+    #[inline]
+    pub(crate) fn queued(&self) -> u64 {
+        self.end - self.acked
+    }
+
+    #[inline]
+    pub(crate) fn sendable(&self) -> u64 {
+        self.admitted - self.planned
+    }
+
+    #[inline]
+    pub(crate) fn messages(&self) -> usize {
+        self.backlog.as_ref().map_or(0, |backlog| backlog.ends.len())
+    }
+
+    /// Whether `len` more bytes fit the last buffer.
+    #[inline]
+    pub(crate) fn has_room(&self, len: usize) -> bool {
+        let last = self.backlog.as_ref().and_then(|backlog| backlog.chunks.back());
+        matches!(last, Some(Chunk { data: Data::Packed(b), .. }) if b.capacity() - b.len() >= len)
+    }
+
+    #[inline]
+    fn backlog(&mut self, store: &mut Store) -> &mut Backlog {
+        self.backlog.get_or_insert_with(|| store.backlogs.pop().unwrap_or_default())
+    }
+
+    /// A buffer to which the caller must append exactly `len` bytes.
+    #[inline]
+    pub(crate) fn append(&mut self, len: usize, store: &mut Store) -> &mut Vec<u8> {
+        if !self.has_room(len) {
+            self.start_buffer(len, store);
+        }
+        self.end += len as u64;
+        match self.backlog(store).chunks.back_mut() {
+            Some(Chunk { data: Data::Packed(buffer), .. }) => buffer,
+            _ => unreachable!("the last chunk has room"),
+        }
+    }
+
+    fn start_buffer(&mut self, len: usize, store: &mut Store) {
+        let last = self.backlog(store).chunks.back().map(|chunk| &chunk.data);
+        let outgrown = if let Some(Data::Packed(buffer)) = last { buffer.len() as u64 } else { 0 };
+        let size = (4 * outgrown.min(self.queued())).min(LARGEST_PACK) as usize;
+        let data = Data::Packed(store.send_pool.take(size.max(len)));
+        self.push(data, store);
+    }
+
+    #[inline]
+    pub(crate) fn push(&mut self, data: Data, store: &mut Store) {
+        let start = self.end;
+        self.end += data.len();
+        self.backlog(store).chunks.push_back(Chunk { start, data });
+    }
+
+    /// Makes what was queued since the last call one message, and returns its number.
+    #[inline]
+    pub(crate) fn end_message(&mut self, store: &mut Store) -> u64 {
+        let end = self.end;
+        self.backlog(store).ends.push_back(end);
+        self.next_number += 1;
+        self.next_number - 1
+    }
+
+    /// Ends an SCTP message of the classic wire at `position`, which only grows.
+    pub(crate) fn cut(&mut self, position: u64, store: &mut Store) {
+        self.backlog(store).cuts.push_back(position);
+    }
+
+    /// The distance from `planned` to the next cut.
+    pub(crate) fn until_cut(&self) -> u64 {
+        let next = self.backlog.as_ref().and_then(|backlog| {
+            backlog.cuts.get(backlog.cuts.partition_point(|&cut| cut <= self.planned))
+        });
+        next.map_or(self.end, |&cut| cut) - self.planned
+    }
+
+    /// The cost of the first message that has no credit.
+    pub(crate) fn next_cost(&self) -> Option<u64> {
+        let ends = &self.backlog.as_ref()?.ends;
+        Some(ends.get(ends.partition_point(|&end| end <= self.admitted))? - self.admitted)
+    }
+
+    /// Admits the whole messages that `credit` covers, and returns their cost.
+    #[inline]
+    pub(crate) fn admit(&mut self, credit: u64) -> u64 {
+        let (before, limit) = (self.admitted, self.admitted.saturating_add(credit));
+        if self.end <= limit {
+            self.admitted = self.end;
+        } else if let Some(Backlog { ends, .. }) = self.backlog.as_deref()
+            && let Some(last) = ends.partition_point(|&end| end <= limit).checked_sub(1)
+        {
+            self.admitted = ends[last];
+        }
+        self.admitted - before
+    }
+
+    #[inline]
+    fn chunk_at(&self, position: u64) -> &Chunk {
+        let chunks = &self.backlog.as_ref().expect("unacknowledged bytes are kept").chunks;
+        &chunks[chunks.partition_point(|chunk| chunk.start <= position) - 1]
+    }
+
+    /// Plans up to `most` contiguous bytes. Also says whether they end bytes sent in place.
+    #[inline]
+    pub(crate) fn plan(&mut self, most: u64) -> (Range<u64>, bool) {
+        let start = self.planned;
+        let chunk = self.chunk_at(start);
+        let end = chunk.end().min(start + most);
+        let ends_in_place = end == chunk.end() && matches!(chunk.data, Data::Shared(_));
+        self.planned = end;
+        (start..end, ends_in_place)
+    }
+
+    /// The bytes of a range that came from `plan`.
+    #[inline]
+    pub(crate) fn bytes<'a>(&'a self, range: Range<u64>, regions: &'a Regions) -> &'a [u8] {
+        let chunk = self.chunk_at(range.start);
+        let all = match &chunk.data {
+            Data::Packed(bytes) => bytes,
+            Data::Shared(bytes) => &bytes[..],
+            Data::Region(region, range) => &regions.bytes(*region)[range.clone()],
+        };
+        &all[(range.start - chunk.start) as usize..(range.end - chunk.start) as usize]
+    }
+
+    #[inline]
+    pub(crate) fn mark_written(&mut self, position: u64) {
+        self.written = position;
+        self.furthest = self.furthest.max(position);
+    }
+
+    /// The number of the first message that ends after `position`.
+    #[inline]
+    pub(crate) fn number_at(&self, position: u64) -> u64 {
+        let later = self.backlog.as_ref().map_or(0, |backlog| {
+            backlog.ends.len() - backlog.ends.partition_point(|&end| end <= position)
+        });
+        self.next_number - later as u64
+    }
+
+    /// The position that the low 32 bits of a count stand for, unless it is old news.
+    #[inline]
+    pub(crate) fn widen(&self, count: u32) -> Result<Option<u64>, Fault> {
+        let advance = count.wrapping_sub((self.acked - self.base) as u32) as i32;
+        if advance <= 0 {
+            return Ok(None);
+        }
+        let position = self.acked + advance as u64;
+        if position > self.written {
+            return Err(Fault::Malformed("an acknowledgement of bytes that were never sent"));
+        }
+        Ok(Some(position))
+    }
+
+    /// The position of the count that a peer gives on resuming.
+    pub(crate) fn locate(&self, count: u64) -> Result<u64, Fault> {
+        Some(self.base.saturating_add(count))
+            .filter(|position| (self.acked..=self.furthest).contains(position))
+            .ok_or(Fault::Malformed("a resume at an impossible count"))
+    }
+
+    /// Forgets everything before `position`, and returns the numbers of the messages there.
+    #[inline]
+    pub(crate) fn acknowledge(&mut self, position: u64, store: &mut Store) -> Range<u64> {
+        let first = self.next_number - self.messages() as u64;
+        self.acked = position;
+        let Some(backlog) = &mut self.backlog else { return first..first };
+        let count = backlog.ends.partition_point(|&end| end <= position);
+        if count > 0 {
+            self.settled = backlog.ends[count - 1];
+            backlog.ends.drain(..count);
+        }
+        while backlog.cuts.front().is_some_and(|&cut| cut <= position) {
+            backlog.cuts.pop_front();
+        }
+        while backlog.chunks.front().is_some_and(|chunk| chunk.end() <= position) {
+            backlog.chunks.pop_front().into_iter().for_each(|chunk| chunk.data.release(store));
+        }
+        if position == self.end {
+            self.return_backlog(store);
+        }
+        first..first + count as u64
+    }
+
+    fn return_backlog(&mut self, store: &mut Store) {
+        let Some(mut backlog) = self.backlog.take() else { return };
+        if store.backlogs.len() >= ROOMY_BACKLOGS {
+            backlog.chunks.shrink_to(MODEST_ROOM);
+            backlog.ends.shrink_to(MODEST_ROOM);
+            backlog.cuts.shrink_to(MODEST_ROOM);
+        }
+        if store.backlogs.len() < SPARE_BACKLOGS {
+            store.backlogs.push(backlog);
+        }
+    }
+
+    /// Goes back to the last acknowledged byte, for a new connection.
+    pub(crate) fn rewind(&mut self) {
+        (self.written, self.planned) = (self.acked, self.acked);
+    }
+
+    /// Whether any byte of an unfinished message has left.
+    pub(crate) fn is_in_doubt(&self) -> bool {
+        self.furthest > self.settled
+    }
+
+    /// Drops all that is queued. Returns the messages that the peer may have, and those it cannot.
+    pub(crate) fn abandon(&mut self, store: &mut Store) -> [Range<u64>; 2] {
+        let first_unsent = self.number_at(self.furthest);
+        let all = self.acknowledge(self.end, store);
+        [all.start..first_unsent, first_unsent..all.end]
+    }
+
+    /// Counts from zero again, keeping what is queued. Nothing may be in doubt.
+    pub(crate) fn start_session(&mut self) {
+        self.rewind();
+        let start = self.acked;
+        (self.base, self.settled, self.furthest, self.admitted) = (start, start, start, start);
+    }
+}

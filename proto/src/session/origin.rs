@@ -1,0 +1,174 @@
+//! Sends our puts, gets and atomics in pieces, and matches the replies, which come in order.
+
+use super::{Context, Party, Session};
+use crate::lane::inbound::{Purpose, Sink};
+use crate::lane::outbound::{Data, Outbound};
+use crate::operations::{Outcome, Run, Work};
+use crate::reassembly::Framing;
+use crate::wire::request::{MAX_OUTSTANDING, Request, status_of};
+use crate::wire::{WireLane, kind};
+use crate::{ByteOrder, Cause, Fault, Header, OpId};
+use alloc::collections::VecDeque;
+use core::ops::Range;
+use zerocopy::IntoBytes;
+
+/// Operations take turns by piece, so a small one waits for at most `PIPELINE` bytes.
+const PIECE: u64 = 1 << 20;
+const PIPELINE: u64 = 4 * PIECE;
+const LEAST_IN_PLACE: usize = 1024;
+
+#[derive(Debug)]
+pub(super) struct Awaited {
+    pub(super) op: OpId,
+    /// Where its frame lies in the lane.
+    pub(super) frame: Range<u64>,
+    pub(super) local: u64,
+    pub(super) len: u64,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Requests {
+    /// This session's share of each operation, less what has been issued.
+    shares: VecDeque<(OpId, Range<u64>)>,
+    pub(super) awaited: VecDeque<Awaited>,
+    awaited_bytes: u64,
+}
+
+impl Requests {
+    pub(super) fn is_empty(&self) -> bool {
+        self.shares.is_empty() && self.awaited.is_empty()
+    }
+}
+
+impl Session {
+    pub(crate) fn take_share(&mut self, op: OpId, share: Range<u64>, cx: &mut Context) {
+        cx.operations.get(op).open += 1;
+        self.requests.shares.push_back((op, share));
+    }
+
+    #[inline]
+    pub(crate) fn issue_requests(&mut self, party: &mut Party, cx: &mut Context) {
+        while self.requests.awaited.len() < MAX_OUTSTANDING
+            && self.requests.awaited_bytes < PIPELINE
+            && let Some((op, share)) = self.requests.shares.pop_front()
+        {
+            if cx.operations.get(op).has_failed() {
+                party.end_piece(op, Outcome::Passed, cx);
+                continue;
+            }
+            let piece = cx.operations.get(op).piece(&share, PIECE);
+            let rest = share.start + piece.len..share.end;
+            if !rest.is_empty() {
+                self.take_share(op, rest, cx);
+            }
+            self.issue(op, piece, cx);
+        }
+    }
+
+    fn issue(&mut self, op: OpId, piece: Run, cx: &mut Context) {
+        let operation = cx.operations.get(op);
+        let (kind, first, second) = match operation.work {
+            Work::Put => (kind::PUT, 0, 0),
+            Work::Get(_) => (kind::GET, piece.len, 0),
+            Work::FetchAdd(value) => (kind::FETCH_ADD, value, 0),
+            Work::CompareSwap { expected, new } => (kind::COMPARE_SWAP, expected, new),
+        };
+        let request = Request {
+            key: operation.key.into(),
+            offset: piece.remote.into(),
+            reach: operation.reach.into(),
+            first: first.into(),
+            second: second.into(),
+        };
+        let header = Header::new(kind, 0, (Request::LEN + piece.data.len()) as u64);
+        let slot = self.slot(WireLane::REQUESTS);
+        let lane = &mut self.lanes[slot].outbound;
+        let frame =
+            append_request(lane, header.encode(ByteOrder::Big), request.as_bytes(), &piece, cx);
+        lane.end_message(&mut cx.store);
+        self.requests.awaited_bytes += piece.len;
+        self.requests.awaited.push_back(Awaited { op, frame, local: piece.local, len: piece.len });
+    }
+
+    pub(super) fn begin_reply(&mut self, header: Header, cx: &mut Context) -> Result<Sink, Fault> {
+        if header.kind != kind::REPLY {
+            return Err(Fault::UnknownFrame(header.kind));
+        }
+        let acked = self.find(WireLane::REQUESTS).map_or(0, |slot| self.lanes[slot].outbound.acked);
+        let awaited = self.requests.awaited.front().filter(|awaited| awaited.frame.end <= acked);
+        let awaited = awaited.ok_or(Fault::Malformed("a reply without a request"))?;
+        let purpose = Purpose::Reply { status: header.tag };
+        match (status_of(header.tag)?, cx.operations.get(awaited.op).work, header.size) {
+            (Err(_), _, 0) | (Ok(()), Work::Put, 0) => Ok(Sink::nowhere(purpose, 0)),
+            (Ok(()), Work::Get(region), size) if size == awaited.len => {
+                cx.store.regions.pin(region);
+                Ok(Sink::region(purpose, region, awaited.local, size))
+            }
+            (Ok(()), Work::FetchAdd(_) | Work::CompareSwap { .. }, 8) => {
+                Ok(Sink::buffer(purpose, 8, &mut cx.store))
+            }
+            _ => Err(Fault::Malformed("a reply of the wrong size")),
+        }
+    }
+
+    pub(super) fn finish_reply(
+        &mut self,
+        status: u8,
+        value: &[u8],
+        party: &mut Party,
+        cx: &mut Context,
+    ) -> Result<(), Fault> {
+        let outcome = match status_of(status)? {
+            Ok(()) => Outcome::Applied(value.try_into().ok().map(u64::from_be_bytes)),
+            Err(refusal) => Outcome::Refused(refusal),
+        };
+        let awaited = self.requests.awaited.pop_front().expect("the reply's header found it");
+        self.requests.awaited_bytes -= awaited.len;
+        party.end_piece(awaited.op, outcome, cx);
+        Ok(())
+    }
+
+    /// Fails every request, unless they may carry over and none has begun to leave. Returns
+    /// whether they were kept.
+    pub(super) fn reset_requests(
+        &mut self,
+        cause: Cause,
+        carry_over: bool,
+        party: &mut Party,
+        cx: &mut Context,
+    ) -> bool {
+        let native = self.framing == Framing::Native;
+        let lane = self.find(if native { WireLane::REQUESTS } else { WireLane::user(0) });
+        let furthest = lane.map_or(0, |slot| self.lanes[slot].outbound.furthest);
+        let has_left = |awaited: &Awaited| awaited.frame.start < furthest;
+        if carry_over && !self.requests.awaited.front().is_some_and(has_left) {
+            return true;
+        }
+        let Requests { shares, awaited, .. } = core::mem::take(&mut self.requests);
+        let pieces = awaited.iter().map(|awaited| (awaited.op, has_left(awaited)));
+        for (op, in_doubt) in pieces.chain(shares.iter().map(|&(op, _)| (op, false))) {
+            party.end_piece(op, Outcome::Ended { cause, in_doubt }, cx);
+        }
+        false
+    }
+}
+
+/// Queues a header, what describes the request, and a put's bytes. Returns where they lie.
+pub(super) fn append_request(
+    lane: &mut Outbound,
+    header: [u8; Header::LEN],
+    fixed: &[u8],
+    piece: &Run,
+    cx: &mut Context,
+) -> Range<u64> {
+    let start = lane.end;
+    let copied = if piece.data.len() < LEAST_IN_PLACE { &piece.data[..] } else { &[] };
+    let buffer = lane.append(Header::LEN + fixed.len() + copied.len(), &mut cx.store);
+    buffer.extend_from_slice(&header);
+    buffer.extend_from_slice(fixed);
+    buffer.extend_from_slice(copied);
+    if copied.len() < piece.data.len() {
+        lane.push(Data::Shared(piece.data.clone()), &mut cx.store);
+    }
+    start..lane.end
+}

@@ -1,0 +1,140 @@
+//! The frames of a native connection, other than the lane bytes inside `DATA`.
+
+use super::{ByteOrder, Header, Name, WireLane, kind};
+use crate::Fault;
+use alloc::vec::Vec;
+use bytes::{Buf, BufMut};
+
+/// The longest body of any frame but `DATA`.
+pub(crate) const MAX_BODY: u64 = 4096;
+/// `DATA` flag: acknowledge without delay.
+pub(crate) const PROMPT: u8 = 1;
+/// `DATA` flag: this frame uses up a `GRANT`.
+pub(crate) const GRANTED: u8 = 2;
+const COUNT_LEN: usize = 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Control<'a> {
+    Hello(&'a [u8]),
+    Proof(&'a [u8]),
+    Resume { session: u64, counts: Counts<'a> },
+    Refuse(Fault),
+    Ack { lane: WireLane, received: u32 },
+    Credit { limit: u64 },
+    Ask { spent: u64, need: u64 },
+    Window { size: u32, on_demand: bool },
+    Want(u32),
+    Grant(u32),
+    Goodbye,
+}
+
+/// The bytes that one side has received on each lane; a lane that is not listed has none.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Counts<'a>(pub(crate) &'a [u8]);
+
+impl Counts<'_> {
+    pub(crate) fn append(out: &mut Vec<u8>, lane: WireLane, received: u64) {
+        out.put_u16(lane.0);
+        out.put_u64(received);
+    }
+
+    pub(crate) fn iter(self) -> impl Iterator<Item = (WireLane, u64)> {
+        self.0.chunks_exact(COUNT_LEN).map(|mut entry| (WireLane(entry.get_u16()), entry.get_u64()))
+    }
+}
+
+impl<'a> Control<'a> {
+    pub(crate) fn append_to(self, out: &mut Vec<u8>) {
+        let mut frame = |header: Header, numbers: &[u64], rest: &[u8]| {
+            let size = (8 * numbers.len() + rest.len()) as u64;
+            out.put_slice(&Header { size, ..header }.encode(ByteOrder::Big));
+            numbers.iter().for_each(|&number| out.put_u64(number));
+            out.put_slice(rest);
+        };
+        let header = |kind, tag, spare| Header { spare, ..Header::new(kind, tag, 0) };
+        match self {
+            Control::Hello(body) => frame(header(kind::HELLO, 0, 0), &[], body),
+            Control::Proof(mac) => frame(header(kind::PROOF, 0, 0), &[], mac),
+            Control::Resume { session, counts } => {
+                frame(header(kind::RESUME, 0, 0), &[session], counts.0);
+            }
+            Control::Refuse(fault) => {
+                let (code, detail) = refusal_code(fault);
+                frame(header(kind::REFUSE, code, 0), &[detail], &[]);
+            }
+            Control::Ack { lane, received } => {
+                frame(Header { count: lane.0, ..header(kind::ACK, 0, received) }, &[], &[]);
+            }
+            Control::Credit { limit } => frame(header(kind::CREDIT, 0, 0), &[limit], &[]),
+            Control::Ask { spent, need } => frame(header(kind::ASK, 0, 0), &[spent, need], &[]),
+            Control::Window { size, on_demand } => {
+                frame(header(kind::WINDOW, on_demand.into(), size), &[], &[]);
+            }
+            Control::Want(size) => frame(header(kind::WANT, 0, size), &[], &[]),
+            Control::Grant(size) => frame(header(kind::GRANT, 0, size), &[], &[]),
+            Control::Goodbye => frame(header(kind::GOODBYE, 0, 0), &[], &[]),
+        }
+    }
+
+    /// Judges a header before any of its body is kept.
+    pub(crate) fn check(header: Header) -> Result<(), Fault> {
+        if !(kind::HELLO..=kind::GOODBYE).contains(&header.kind) {
+            return Err(Fault::UnknownFrame(header.kind));
+        }
+        if header.size > MAX_BODY {
+            return Err(Fault::Oversized { size: header.size, limit: MAX_BODY });
+        }
+        Ok(())
+    }
+
+    pub(crate) fn decode(header: Header, mut body: &'a [u8]) -> Result<Control<'a>, Fault> {
+        Ok(match header.kind {
+            kind::HELLO => Control::Hello(body),
+            kind::PROOF => Control::Proof(body),
+            kind::RESUME => {
+                let session = body.try_get_u64()?;
+                if !body.len().is_multiple_of(COUNT_LEN) {
+                    return Err(Fault::Malformed("a count is cut short"));
+                }
+                Control::Resume { session, counts: Counts(body) }
+            }
+            kind::REFUSE => Control::Refuse(refusal_fault(header.tag, body.try_get_u64()?)),
+            kind::ACK => {
+                Control::Ack { lane: WireLane::checked(header.count)?, received: header.spare }
+            }
+            kind::CREDIT => Control::Credit { limit: body.try_get_u64()? },
+            kind::ASK => Control::Ask { spent: body.try_get_u64()?, need: body.try_get_u64()? },
+            kind::WINDOW => Control::Window { size: header.spare, on_demand: header.tag & 1 != 0 },
+            kind::WANT => Control::Want(header.spare),
+            kind::GRANT => Control::Grant(header.spare),
+            kind::GOODBYE => Control::Goodbye,
+            unknown => return Err(Fault::UnknownFrame(unknown)),
+        })
+    }
+}
+
+fn refusal_code(fault: Fault) -> (u8, u64) {
+    match fault {
+        Fault::WrongKey => (1, 0),
+        Fault::WrongName(name) => (2, name.to_bits()),
+        Fault::UnknownName => (3, 0),
+        Fault::Version => (4, 0),
+        Fault::Gone => (5, 0),
+        Fault::Duplicate => (6, 0),
+        Fault::Busy => (7, 0),
+        _ => (0, 0),
+    }
+}
+
+fn refusal_fault(code: u8, detail: u64) -> Fault {
+    match code {
+        1 => Fault::WrongKey,
+        2 => Fault::WrongName(Name::from_bits(detail)),
+        3 => Fault::UnknownName,
+        4 => Fault::Version,
+        5 => Fault::Gone,
+        6 => Fault::Duplicate,
+        7 => Fault::Busy,
+        _ => Fault::Rejected,
+    }
+}

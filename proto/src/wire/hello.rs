@@ -1,0 +1,71 @@
+use super::{Card, Name};
+use crate::Fault;
+use alloc::vec::Vec;
+use bytes::{Buf, BufMut, TryGetError};
+
+const MAGIC: u32 = u32::from_be_bytes(*b"SBTL");
+const VERSION: u8 = 1;
+/// In place of a rail: the connection ends after the proofs.
+pub(crate) const PROBE: u8 = 255;
+pub(crate) const MAX_RAILS: u8 = 16;
+
+/// The first frame of a native connection, in each direction.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Hello {
+    pub(crate) rail: u8,
+    pub(crate) to: Name,
+    pub(crate) nonce: u128,
+    pub(crate) max_message_size: u64,
+    pub(crate) card: Card,
+}
+
+impl From<TryGetError> for Fault {
+    fn from(_: TryGetError) -> Self {
+        Fault::Malformed("the body is too short")
+    }
+}
+
+impl Hello {
+    pub(crate) fn encode(&self) -> Vec<u8> {
+        let card = self.card.to_bytes();
+        let mut out = Vec::new();
+        out.put_u32(MAGIC);
+        out.put_slice(&[VERSION, VERSION, self.rail, 0]);
+        let features = 0;
+        out.put_u64(features);
+        out.put_u64(self.to.to_bits());
+        out.put_u128(self.nonce);
+        out.put_u64(self.max_message_size);
+        out.put_u16(card.len() as u16);
+        out.put_slice(&card);
+        out
+    }
+
+    /// Skips features and trailing bytes, which are room for later releases.
+    pub(crate) fn decode(mut body: &[u8]) -> Result<Hello, Fault> {
+        if body.try_get_u32()? != MAGIC {
+            return Err(Fault::Malformed("the hello is not sctp-btl's"));
+        }
+        let [oldest, newest, rail, _] = body.try_get_u32()?.to_be_bytes();
+        if !(oldest..=newest).contains(&VERSION) {
+            return Err(Fault::Version);
+        }
+        if rail >= MAX_RAILS && rail != PROBE {
+            return Err(Fault::Malformed("no such rail"));
+        }
+        let _features = body.try_get_u64()?;
+        let to = Name::from_bits(body.try_get_u64()?);
+        let nonce = body.try_get_u128()?;
+        let max_message_size = body.try_get_u64()?;
+        let card_len = usize::from(body.try_get_u16()?);
+        let card = body.get(..card_len).and_then(|card| Card::from_bytes(card).ok());
+        let card = card.ok_or(Fault::Malformed("the hello's card is invalid"))?;
+        Ok(Hello { rail, to, nonce, max_message_size, card })
+    }
+}
+
+/// The payload protocol id of SCTP records for the side that chose `nonce`. Never 0, which marks
+/// records written before that nonce was known.
+pub(crate) fn stamp(nonce: u128) -> u32 {
+    (nonce >> 96) as u32 | 1 << 31
+}
