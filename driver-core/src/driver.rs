@@ -1,0 +1,213 @@
+//! The object that an application holds.
+
+use crate::engine::Engine;
+use crate::handlers::Handlers;
+use crate::sockets::{Role, Sockets};
+use crate::{BindError, Interest, Readiness, Waker, interfaces, listen};
+use sctp_btl_proto::io::Socket;
+use sctp_btl_proto::{Auth, Card, Carrier, Config, Event, Lane, Name, PeerChange, Time, Transport};
+use std::net::SocketAddr;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
+use std::time::Duration;
+use std::{fmt, io};
+
+/// A [`Transport`] on real sockets.
+///
+/// Give commands to [`transport`](Self::transport), call [`turn`](Self::turn) to move bytes, and
+/// then take every event from [`poll_event`](Self::poll_event). Nothing happens between calls:
+/// there is no thread, and only `turn` and [`close`](Self::close) ever wait.
+///
+/// Dropping a driver closes its sockets in order, but sends nothing that is still queued, and its
+/// peers cannot tell that from a crash. Call `close` first.
+pub struct Driver<R: Readiness> {
+    engine: Engine<R>,
+    handlers: Handlers,
+    waker: Waker,
+}
+
+impl<R: Readiness> Driver<R> {
+    /// Listens on the interfaces and the port that `config` selects.
+    ///
+    /// # Errors
+    /// The parameters, the host or its ports do not allow it; the error says which.
+    pub fn bind(config: Config, name: Name, auth: Auth) -> Result<Self, BindError> {
+        Self::bind_to(config, name, auth, &[])
+    }
+
+    /// Listens on `addresses`, whatever `if_include` and `if_exclude` say.
+    ///
+    /// All share one port, and port 0 leaves it to `config`. `[::]` stands for the selected
+    /// interfaces, with loopback unless `if_include` is set, and `0.0.0.0` for their IPv4
+    /// addresses. An empty list is the same as [`bind`](Self::bind).
+    ///
+    /// # Errors
+    /// As for `bind`, or the addresses name different ports or are not this host's.
+    pub fn bind_to(
+        config: Config,
+        name: Name,
+        auth: Auth,
+        addresses: &[SocketAddr],
+    ) -> Result<Self, BindError> {
+        config.validate()?;
+        let mut host = interfaces::host(&config, name, addresses)?;
+        let listeners = listen::listen(&config, &mut host, addresses)?;
+        let (sockets, waker) = watch(listeners).map_err(BindError::System)?;
+        let mut seed = [0; 32];
+        getrandom::fill(&mut seed).map_err(|error| BindError::System(error.into()))?;
+        let transport = Transport::new(config, host, auth, seed)?;
+        log::info!("listening as {}", transport.card());
+        Ok(Driver { engine: Engine::new(transport, sockets), handlers: Handlers::default(), waker })
+    }
+
+    /// What other processes need to reach this one.
+    pub fn card(&self) -> &Card {
+        self.engine.transport.card()
+    }
+
+    /// The core, for adding peers, sending, and every other command.
+    pub fn transport(&mut self) -> &mut Transport {
+        &mut self.engine.transport
+    }
+
+    /// The time on the clock that the core is given.
+    pub fn now(&self) -> Time {
+        self.engine.clock()
+    }
+
+    /// Dials, and writes what is queued as far as the kernel takes it. It reads nothing.
+    ///
+    /// # Errors
+    /// As for [`turn`](Self::turn).
+    pub fn flush(&mut self) -> io::Result<()> {
+        if self.engine.transport.has_output() {
+            self.engine.read_clock();
+            self.engine.flush()?;
+        }
+        Ok(())
+    }
+
+    /// Flushes, waits, reads, fires timers, runs handlers and flushes again.
+    ///
+    /// It waits up to `wait`, or with `None` for as long as it takes, but never while events are
+    /// waiting. It may return early and without an event: after a [wake](Self::waker), a signal,
+    /// or traffic that concerns only the transport.
+    ///
+    /// # Errors
+    /// Only if poll or epoll itself fails. Trouble with a connection comes as events.
+    pub fn turn(&mut self, wait: Option<Duration>) -> io::Result<()> {
+        self.advance(if self.handlers.has_events() { Some(Duration::ZERO) } else { wait })
+    }
+
+    /// The next event that no handler took.
+    pub fn poll_event(&mut self) -> Option<Event> {
+        let event = self.handlers.poll_event(&mut self.engine.transport)?;
+        if let Event::Peer { name, change: PeerChange::Connected { fallback: true, .. }, .. } =
+            &event
+        {
+            listen::report_fallback(format_args!("SCTP does not reach peer {name}"));
+        }
+        Some(event)
+    }
+
+    /// Gives every message with this tag to `handler`, in place of any earlier one.
+    ///
+    /// Handlers run inside [`turn`](Self::turn) and [`poll_event`](Self::poll_event), in the order
+    /// of each lane, and may send. Messages with other tags still come from `poll_event`.
+    pub fn on_tag(
+        &mut self,
+        tag: u8,
+        handler: impl FnMut(&mut Transport, Lane, &[u8]) + Send + 'static,
+    ) {
+        self.handlers.set(tag, Box::new(handler));
+    }
+
+    /// How many messages have found no handler for their tag since the first handler was set.
+    pub fn unhandled(&self) -> u64 {
+        self.handlers.unhandled()
+    }
+
+    /// Says goodbye to every peer, and turns until all have answered or `limit` has passed.
+    ///
+    /// Then every operation has ended, and [`poll_event`](Self::poll_event) tells how.
+    ///
+    /// # Errors
+    /// As for [`turn`](Self::turn).
+    pub fn close(&mut self, limit: Duration) -> io::Result<()> {
+        let deadline = self.now() + limit;
+        self.engine.transport.close(deadline);
+        self.flush()?;
+        while !self.engine.transport.is_closed() {
+            // What was taken leaves room in the peers' windows, and lets the wait sleep.
+            self.handlers.hold_all(&mut self.engine.transport);
+            self.advance(None)?;
+        }
+        Ok(())
+    }
+
+    /// For a loop that hosts the driver: how long it may sleep, if no descriptor becomes ready,
+    /// before it calls [`turn`](Self::turn) with a zero wait. `None` is no limit.
+    ///
+    /// Ask after the last command or event. It is zero until a turn has found nothing to do, so
+    /// the host may be edge-triggered.
+    pub fn timeout(&self) -> Option<Duration> {
+        let transport = &self.engine.transport;
+        let has_events = transport.has_events() || self.handlers.has_events();
+        if has_events || transport.has_output() || self.engine.is_unsettled() {
+            return Some(Duration::ZERO);
+        }
+        self.engine.deadline().map(|deadline| deadline.since(self.now()))
+    }
+
+    /// For a loop that hosts the driver: the descriptors to watch. Each turn or flush may change
+    /// them. The epoll driver is also one descriptor that stands for all, through [`AsFd`].
+    pub fn interests(&self) -> impl Iterator<Item = (BorrowedFd<'_>, Interest)> {
+        self.engine.sockets.interests()
+    }
+
+    /// A handle with which another thread ends the wait of [`turn`](Self::turn), or of a host.
+    pub fn waker(&self) -> Waker {
+        self.waker.clone()
+    }
+
+    fn advance(&mut self, wait: Option<Duration>) -> io::Result<()> {
+        self.engine.step(wait)?;
+        if self.handlers.dispatch(&mut self.engine.transport) {
+            self.engine.read_clock();
+        }
+        self.engine.flush()
+    }
+}
+
+fn watch<R: Readiness>(listeners: listen::Listeners) -> io::Result<(Sockets<R>, Waker)> {
+    let mut sockets = Sockets::new()?;
+    let (waker, woken) = Waker::pair()?;
+    sockets.insert(woken, Role::Waker)?;
+    for (carrier, socket) in listeners {
+        let role = match carrier {
+            Carrier::SctpOneToMany => Role::Open(Socket::Shared, carrier),
+            _ => Role::Listener(carrier),
+        };
+        sockets.insert(socket, role)?;
+    }
+    Ok((sockets, waker))
+}
+
+/// The epoll descriptor, which is readable when a turn has work.
+impl<R: Readiness + AsFd> AsFd for Driver<R> {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.engine.sockets.backend.as_fd()
+    }
+}
+
+impl<R: Readiness + AsFd> AsRawFd for Driver<R> {
+    fn as_raw_fd(&self) -> RawFd {
+        self.as_fd().as_raw_fd()
+    }
+}
+
+impl<R: Readiness> fmt::Debug for Driver<R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let sockets = self.engine.sockets.len();
+        f.debug_struct("Driver").field("card", self.card()).field("sockets", &sockets).finish()
+    }
+}

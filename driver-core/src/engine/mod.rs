@@ -1,0 +1,192 @@
+//! The loop that joins sockets to the core: it makes the calls and reports the facts.
+
+mod connect;
+mod notices;
+mod read;
+mod spin;
+mod write;
+
+use crate::readiness::{Backend, Ready};
+use crate::sockets::{Role, Sockets};
+use crate::sys::transfer;
+use notices::Watchdog;
+use sctp_btl_proto::io::{Action, Input};
+use sctp_btl_proto::{Fault, Time, Transport};
+use spin::Spin;
+use std::io;
+use std::time::{Duration, Instant};
+
+pub(crate) struct Engine<R> {
+    pub(crate) transport: Transport,
+    pub(crate) sockets: Sockets<R>,
+    origin: Instant,
+    now: Time,
+    ready: Vec<Ready>,
+    spin: Spin,
+    watchdog: Watchdog,
+    /// Where the slices of a small write are joined.
+    joined: Vec<u8>,
+}
+
+impl<R: Backend> Engine<R> {
+    pub(crate) fn new(transport: Transport, sockets: Sockets<R>) -> Self {
+        Engine {
+            watchdog: Watchdog::new(transport.config()),
+            transport,
+            sockets,
+            origin: Instant::now(),
+            now: Time::ZERO,
+            ready: Vec::new(),
+            spin: Spin::default(),
+            joined: Vec::with_capacity(write::JOIN_LIMIT),
+        }
+    }
+
+    pub(crate) fn clock(&self) -> Time {
+        Time::ZERO + self.origin.elapsed()
+    }
+
+    pub(crate) fn read_clock(&mut self) {
+        self.now = self.clock();
+    }
+
+    /// When a timer of the core's or of ours is next due.
+    pub(crate) fn deadline(&self) -> Option<Time> {
+        let ours = earlier(self.sockets.rest_ends(), self.watchdog.deadline());
+        earlier(self.transport.poll_timeout(), ours)
+    }
+
+    /// Whether a socket may be ready although no new readiness will be signalled for it.
+    pub(crate) fn is_unsettled(&self) -> bool {
+        !self.spin.is_settled()
+    }
+
+    /// Makes the calls and the writes that the core has ready. The clock must be fresh.
+    pub(crate) fn flush(&mut self) -> io::Result<()> {
+        while self.transport.has_output() {
+            match self.transport.poll_action(self.now) {
+                Some(action) => self.perform(action)?,
+                None => self.write()?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Flushes, waits up to `wait` unless the core has events, reads, and fires timers.
+    pub(crate) fn step(&mut self, mut wait: Option<Duration>) -> io::Result<()> {
+        const ZERO: Option<Duration> = Some(Duration::ZERO);
+        self.read_clock();
+        self.flush()?;
+        if wait != ZERO && !self.transport.has_events() {
+            self.report(Input::Idle);
+            self.flush()?;
+        }
+        let deadline = self.deadline();
+        if self.transport.has_events() {
+            wait = ZERO;
+        } else if wait != ZERO {
+            wait = earlier(wait, deadline.map(|deadline| deadline.since(self.now)));
+        }
+        let is_due = |now| deadline.is_some_and(|deadline| deadline <= now);
+        if wait == ZERO
+            && !is_due(self.now)
+            && let Some(token) = self.spin.shortcut(self.now)
+        {
+            self.read(token);
+            return Ok(());
+        }
+        self.sockets.wait(wait, &mut self.ready)?;
+        if wait != ZERO {
+            self.read_clock();
+        }
+        self.spin.looked(self.now, wait == ZERO, self.ready.is_empty());
+        // No socket is closed before the next flush, so no token in the list goes stale.
+        for index in 0..self.ready.len() {
+            self.serve(self.ready[index])?;
+        }
+        if is_due(self.now) { self.fire_timers() } else { Ok(()) }
+    }
+
+    fn serve(&mut self, Ready { token, read, write }: Ready) -> io::Result<()> {
+        let entry = &self.sockets[token];
+        match entry.role {
+            Role::Waker => transfer::discard(&entry.socket),
+            Role::Listener(carrier) => self.accept(token, carrier)?,
+            Role::Dialling(conn, carrier) => self.finish_dial(token, conn, carrier)?,
+            Role::Open(id, _) => {
+                let interest = entry.interest();
+                if read && interest.read {
+                    self.read(token);
+                }
+                if write && interest.write {
+                    self.unblock(token, id)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn fire_timers(&mut self) -> io::Result<()> {
+        let now = self.now;
+        let is_due = |deadline: Option<Time>| deadline.is_some_and(|deadline| deadline <= now);
+        if is_due(self.sockets.rest_ends()) {
+            self.sockets.end_rest()?;
+        }
+        if is_due(self.watchdog.deadline()) {
+            self.end_wedged_links();
+        }
+        if is_due(self.transport.poll_timeout()) {
+            self.report(Input::Timeout);
+        }
+        Ok(())
+    }
+
+    fn perform(&mut self, action: Action) -> io::Result<()> {
+        log::debug!("{action:?}");
+        match action {
+            Action::Dial { conn, carrier, local, remote, .. } => {
+                self.dial(conn, carrier, local, &remote);
+            }
+            Action::PeelOff { conn, association, .. } => self.peel_off(conn, association),
+            Action::Shutdown(link) => self.close(link, true)?,
+            Action::Abort(link) => self.close(link, false)?,
+            Action::StopReading(id) => self.set_reading(id, false)?,
+            Action::StartReading(id) => self.set_reading(id, true)?,
+            _ => return Err(io::Error::other(format!("this driver cannot perform {action:?}"))),
+        }
+        Ok(())
+    }
+
+    fn connections(&self) -> usize {
+        self.transport.usage().connections
+    }
+
+    fn report(&mut self, input: Input) {
+        if !matches!(input, Input::Idle | Input::Timeout | Input::Writable(_)) {
+            log::debug!("{input:?}");
+        }
+        // The only error is a late input, for something that the core has forgotten.
+        let _ = self.transport.handle(self.now, input);
+    }
+}
+
+/// The lesser of two limits, where `None` is no limit.
+fn earlier<T: Ord>(a: Option<T>, b: Option<T>) -> Option<T> {
+    match (a, b) {
+        (Some(a), Some(b)) => Some(a.min(b)),
+        (a, b) => a.or(b),
+    }
+}
+
+fn fault(error: &io::Error) -> Fault {
+    match error.raw_os_error().unwrap_or(libc::EINVAL) {
+        // A host without SCTP answers that it does not know the protocol.
+        libc::ECONNREFUSED | libc::ENOPROTOOPT => Fault::ConnectionRefused,
+        libc::ETIMEDOUT => Fault::TimedOut,
+        libc::ECONNRESET | libc::ECONNABORTED | libc::EPIPE | libc::ENOTCONN => Fault::Reset,
+        libc::ESHUTDOWN => Fault::Ended,
+        libc::ENETUNREACH | libc::EHOSTUNREACH | libc::ENETDOWN | libc::EHOSTDOWN => Fault::NoRoute,
+        libc::EADDRNOTAVAIL | libc::EISCONN | libc::EALREADY => Fault::Busy,
+        code => Fault::Os(code),
+    }
+}

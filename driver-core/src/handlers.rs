@@ -1,0 +1,95 @@
+//! Per-tag handlers on top of the core's events.
+
+use sctp_btl_proto::{Batch, Event, Lane, Transport};
+use std::collections::VecDeque;
+
+type Handler = Box<dyn FnMut(&mut Transport, Lane, &[u8]) + Send>;
+
+/// Taking a batch from the core gives its sender credit. So once the events that no handler took
+/// weigh this much, the rest stay in the core until the application has caught up.
+const HOLD_LIMIT: usize = 16 << 20;
+
+#[derive(Default)]
+pub(crate) struct Handlers {
+    /// Empty until the first is set.
+    by_tag: Vec<Option<Handler>>,
+    /// Events that no handler took, each with its weight.
+    passed: VecDeque<(Event, usize)>,
+    weight: usize,
+    unhandled: u64,
+}
+
+impl Handlers {
+    pub(crate) fn set(&mut self, tag: u8, handler: Handler) {
+        self.by_tag.resize_with(256, || None);
+        self.by_tag[usize::from(tag)] = Some(handler);
+    }
+
+    pub(crate) fn unhandled(&self) -> u64 {
+        self.unhandled
+    }
+
+    pub(crate) fn has_events(&self) -> bool {
+        !self.passed.is_empty()
+    }
+
+    /// Runs the handlers on the core's events. Returns true if there were any of either.
+    pub(crate) fn dispatch(&mut self, transport: &mut Transport) -> bool {
+        let has_work = !self.by_tag.is_empty() && transport.has_events();
+        if has_work {
+            self.take(transport, HOLD_LIMIT);
+        }
+        has_work
+    }
+
+    /// Takes all of the core's events, however many are held already.
+    pub(crate) fn hold_all(&mut self, transport: &mut Transport) {
+        self.take(transport, usize::MAX);
+    }
+
+    pub(crate) fn poll_event(&mut self, transport: &mut Transport) -> Option<Event> {
+        if self.passed.is_empty() {
+            if self.by_tag.is_empty() {
+                return transport.poll_event();
+            }
+            self.dispatch(transport);
+        }
+        let (event, weight) = self.passed.pop_front()?;
+        self.weight -= weight;
+        Some(event)
+    }
+
+    fn take(&mut self, transport: &mut Transport, limit: usize) {
+        while self.weight < limit
+            && let Some(mut event) = transport.poll_event()
+        {
+            let mut weight = size_of::<Event>();
+            if let Event::Messages(batch) = &mut event
+                && !self.by_tag.is_empty()
+            {
+                let Some(left) = self.deliver(transport, batch) else { continue };
+                weight += left;
+            }
+            self.weight += weight;
+            self.passed.push_back((event, weight));
+        }
+    }
+
+    /// Leaves in the batch the messages that have no handler. If there are any, returns about how
+    /// much memory they keep: a batch holds on to the whole buffer that it was read into.
+    fn deliver(&mut self, transport: &mut Transport, batch: &mut Batch) -> Option<usize> {
+        let (lane, before, mut bytes) = (batch.lane(), self.unhandled, 0);
+        for message in batch.iter() {
+            bytes += message.data.len();
+            match &mut self.by_tag[usize::from(message.tag)] {
+                Some(handler) => handler(transport, lane, message.data),
+                None => self.unhandled += 1,
+            }
+        }
+        if self.unhandled == before {
+            return None;
+        }
+        batch.retain_tags(|tag| self.by_tag[usize::from(tag)].is_none());
+        Some(bytes.max(transport.config().endpoint_cache()))
+    }
+}

@@ -1,0 +1,33 @@
+//! What the two drivers of sctp-btl share: sockets, the choice of interfaces, and the loop that
+//! joins them to the core.
+//!
+//! Depend on `sctp-btl-epoll` or `sctp-btl-poll`, which re-export what an application needs.
+#![deny(unsafe_code)]
+
+mod driver;
+mod engine;
+mod error;
+mod handlers;
+mod interfaces;
+mod listen;
+mod notification;
+mod readiness;
+mod sockets;
+#[allow(unsafe_code)]
+mod sys;
+mod tuning;
+mod waker;
+
+pub use driver::Driver;
+pub use error::{BindError, SctpUnavailable};
+pub use interfaces::{InterfaceChoice, Reason, survey};
+pub use listen::sctp_support;
+pub use readiness::{Interest, Readiness};
+pub use waker::Waker;
+
+/// The contract with the two driver crates. It is no part of the public API, and may change in
+/// any release.
+#[doc(hidden)]
+pub mod backend {
+    pub use crate::readiness::{Backend, Ready};
+}

@@ -1,0 +1,124 @@
+//! Listening on every selected address, with every carrier, on one port number.
+
+use crate::sys::sctp;
+use crate::{BindError, SctpUnavailable, tuning};
+use sctp_btl_proto::{Carrier, CarrierChoice, Config, Host};
+use socket2::{Domain, Protocol, Socket, Type};
+use std::io::{self, ErrorKind};
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Once;
+
+/// A port that the kernel picks for the first listener may be taken for another.
+const RANDOM_PORT_TRIES: usize = 64;
+
+pub(crate) type Listeners = Vec<(Carrier, Socket)>;
+
+/// Whether this process can open SCTP sockets.
+///
+/// # Errors
+/// It cannot; the message says what to check.
+pub fn sctp_support() -> Result<(), SctpUnavailable> {
+    let trial = Socket::new(Domain::IPV4, Type::SEQPACKET, Some(Protocol::SCTP));
+    trial.map(drop).map_err(|cause| SctpUnavailable { cause })
+}
+
+/// Says, once in the life of the process, that TCP stands in for SCTP.
+pub(crate) fn report_fallback(why: impl std::fmt::Display) {
+    static SAID: Once = Once::new();
+    SAID.call_once(|| log::warn!("using TCP: {why}"));
+}
+
+/// Listens on the host's interfaces, and notes the port and the carriers in `host`.
+pub(crate) fn listen(
+    config: &Config,
+    host: &mut Host,
+    given: &[SocketAddr],
+) -> Result<Listeners, BindError> {
+    host.tcp = config.carrier() != CarrierChoice::Sctp;
+    host.sctp = match config.carrier() {
+        CarrierChoice::Tcp => false,
+        CarrierChoice::Sctp => sctp_support().map(|()| true)?,
+        _ => sctp_support().map_err(report_fallback).is_ok(),
+    };
+    let mut attempt = |port| {
+        host.port = port;
+        listen_on_port(config, host)
+    };
+    if let Some(port) = given_port(given)? {
+        return attempt(port);
+    }
+    let is_taken = |result: &Result<_, _>| matches!(result, Err(BindError::Listen { cause, .. }) if cause.kind() == ErrorKind::AddrInUse);
+    let first = config.port_min();
+    if first == 0 {
+        let found = (1..RANDOM_PORT_TRIES).map(|_| attempt(0)).find(|result| !is_taken(result));
+        return found.unwrap_or_else(|| attempt(0));
+    }
+    let last = first.saturating_add(config.port_range().saturating_sub(1));
+    let found = (first..=last).map(attempt).find(|result| !is_taken(result));
+    found.unwrap_or(Err(BindError::NoFreePort { first, last }))
+}
+
+fn given_port(given: &[SocketAddr]) -> Result<Option<u16>, BindError> {
+    let mut ports = given.iter().map(SocketAddr::port).filter(|&port| port != 0);
+    let Some(port) = ports.next() else { return Ok(None) };
+    match ports.find(|&other| other != port) {
+        Some(other) => Err(BindError::MixedPorts(port, other)),
+        None => Ok(Some(port)),
+    }
+}
+
+fn listen_on_port(config: &Config, host: &mut Host) -> Result<Listeners, BindError> {
+    let addresses: Vec<IpAddr> = host.interfaces.iter().map(|it| it.address).collect();
+    let sctp = if config.if_11() { Carrier::SctpOneToOne } else { Carrier::SctpOneToMany };
+    let mut listeners = Vec::new();
+    for carrier in
+        [host.tcp.then_some(Carrier::Tcp), host.sctp.then_some(sctp)].into_iter().flatten()
+    {
+        // A one-to-one listener has one address, so that each connection keeps to its rail.
+        let each = if carrier == Carrier::SctpOneToMany { addresses.len() } else { 1 };
+        for group in addresses.chunks(each) {
+            listeners.push((carrier, listener(config, carrier, group, &mut host.port)?));
+        }
+    }
+    Ok(listeners)
+}
+
+/// One socket that listens on all of `group`. A `port` of 0 becomes the kernel's choice.
+fn listener(
+    config: &Config,
+    carrier: Carrier,
+    group: &[IpAddr],
+    port: &mut u16,
+) -> Result<Socket, BindError> {
+    let blame = |address| move |cause| BindError::Listen { address, carrier, cause };
+    let first = SocketAddr::new(group[0], *port);
+    let socket = open_for(config, carrier, group).map_err(blame(first))?;
+    for &ip in group {
+        let address = SocketAddr::new(ip, *port);
+        *port = bind(&socket, carrier, address).map_err(blame(address))?;
+    }
+    // A process that computes accepts nothing, and a full backlog would refuse its peers.
+    socket.listen(i32::MAX).map_err(blame(first))?;
+    Ok(socket)
+}
+
+fn open_for(config: &Config, carrier: Carrier, group: &[IpAddr]) -> io::Result<Socket> {
+    let has_v6 = group.iter().any(IpAddr::is_ipv6);
+    let socket = tuning::open(config, carrier, if has_v6 { Domain::IPV6 } else { Domain::IPV4 })?;
+    if has_v6 {
+        socket.set_only_v6(group.iter().all(IpAddr::is_ipv6))?;
+    }
+    // A restarted process gets its port back while its old connections linger.
+    socket.set_reuse_address(true)?;
+    Ok(socket)
+}
+
+/// Returns the port that was bound.
+fn bind(socket: &Socket, carrier: Carrier, address: SocketAddr) -> io::Result<u16> {
+    if carrier.is_sctp() {
+        sctp::bind_also(socket, address)?;
+    } else {
+        socket.bind(&address.into())?;
+    }
+    Ok(socket.local_addr()?.as_socket().ok_or(ErrorKind::InvalidData)?.port())
+}
