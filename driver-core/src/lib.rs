@@ -12,6 +12,7 @@ mod interfaces;
 mod listen;
 mod notification;
 mod readiness;
+pub mod settings;
 mod sockets;
 #[allow(unsafe_code)]
 mod sys;

@@ -9,7 +9,7 @@
 
 pub use sctp_btl_driver::{
     BindError, Interest, InterfaceChoice, Readiness, Reason, SctpUnavailable, Waker, sctp_support,
-    survey,
+    settings, survey,
 };
 pub use sctp_btl_proto::*;
 

@@ -1,0 +1,150 @@
+//! The three sources of parameters, merged.
+
+use super::text::{Text, excerpt, unquote};
+use super::{SettingsError, Source};
+use sctp_btl_proto::{Config, ConfigError};
+use std::collections::{BTreeMap, HashSet};
+use std::path::Path;
+
+const VARIABLE_PREFIX: &str = "OMPI_MCA_";
+
+/// A valid [`Config`], and where each of its values was set.
+///
+/// Names may leave out `btl_sctp_`. Those of other Open MPI components are ignored, unless they
+/// look like a misspelling of ours.
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    config: Config,
+    /// By name without the prefix.
+    sources: BTreeMap<String, Source>,
+}
+
+impl Settings {
+    /// Merges `flags`, this process's `OMPI_MCA_` variables and a file of `name = value` lines.
+    /// A flag beats a variable, which beats the file.
+    ///
+    /// # Errors
+    /// The file cannot be read, any source has a bad name or value, or two values contradict
+    /// each other.
+    pub fn load(
+        flags: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
+        file: Option<&Path>,
+    ) -> Result<Settings, SettingsError> {
+        let mut settings = Settings::default();
+        if let Some(path) = file {
+            settings.apply_file(&Text::read(path)?)?;
+        }
+        for (variable, value) in std::env::vars_os() {
+            if let Some(name) = variable.to_string_lossy().strip_prefix(VARIABLE_PREFIX) {
+                settings.apply(name, &value.to_string_lossy(), Source::Environment)?;
+            }
+        }
+        for (name, value) in flags {
+            settings.apply(name.as_ref(), value.as_ref(), Source::Flag)?;
+        }
+        settings.validated()
+    }
+
+    /// Reads the bytes of a parameter file, and nothing else.
+    ///
+    /// # Errors
+    /// As for [`load`](Self::load).
+    pub fn parse(bytes: &[u8]) -> Result<Settings, SettingsError> {
+        let mut settings = Settings::default();
+        settings.apply_file(&Text::unnamed(bytes)?)?;
+        settings.validated()
+    }
+
+    /// The result.
+    pub fn config(&self) -> &Config {
+        &self.config
+    }
+
+    /// Each parameter's name without the prefix, its value and its source. Those that were set
+    /// for one interface come last.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, String, &Source)> {
+        let table = || Config::parameters().iter().map(|parameter| parameter.name());
+        let given = self.sources.keys().map(String::as_str);
+        let per_interface = given.filter(move |name| table().all(|known| known != *name));
+        let names = table().map(|name| -> &str { name }).chain(per_interface);
+        names.filter_map(|name| Some((name, self.config.get(name)?, self.source(name))))
+    }
+
+    fn source(&self, name: &str) -> &Source {
+        self.sources.get(name).unwrap_or(&Source::Default)
+    }
+
+    fn apply_file(&mut self, text: &Text) -> Result<(), SettingsError> {
+        let mut seen = HashSet::new();
+        for line in text.lines() {
+            let (place, line) = line?;
+            if !seen.insert(line) {
+                continue;
+            }
+            let Some((name, value)) = assignment(line) else {
+                let cause = format!("expected `name = value`, found {}", excerpt(line));
+                return Err(SettingsError::at(&place, cause));
+            };
+            let short = name.strip_prefix(Config::PREFIX).unwrap_or(name);
+            let earlier = self.sources.get(short).cloned().map(|at| (at, self.config.get(short)));
+            self.apply(name, value, place.clone())?;
+            if let Some((first, _)) = earlier.filter(|(_, was)| *was != self.config.get(short)) {
+                let cause = format!("{name} is set twice, to different values");
+                return Err(SettingsError::between([&first, &place], cause));
+            }
+        }
+        Ok(())
+    }
+
+    fn apply(&mut self, name: &str, value: &str, source: Source) -> Result<(), SettingsError> {
+        let short = name.strip_prefix(Config::PREFIX);
+        match self.config.set(name, unquote(value)) {
+            Ok(()) => drop(self.sources.insert(short.unwrap_or(name).into(), source)),
+            Err(ConfigError::Unknown { suggestion, .. }) if short.is_none() => {
+                if let Some(meant) = misspelling_of(name, suggestion) {
+                    let cause =
+                        format!("unknown parameter {}; did you mean {meant}?", excerpt(name));
+                    return Err(SettingsError::at(&source, cause));
+                }
+            }
+            Err(error) => return Err(SettingsError::at(&source, error)),
+        }
+        Ok(())
+    }
+
+    fn validated(self) -> Result<Settings, SettingsError> {
+        let Err(error) = self.config.validate() else { return Ok(self) };
+        let places = match &error {
+            ConfigError::Contradiction { names, .. } => names.map(|name| self.source(name)),
+            _ => [&Source::Default; 2],
+        };
+        Err(SettingsError::between(places, error))
+    }
+}
+
+/// Also takes a line pasted from a shell script: `export OMPI_MCA_name=value`.
+fn assignment(line: &str) -> Option<(&str, &str)> {
+    let (name, value) = line.split_once('=')?;
+    let name = unquote(name.strip_prefix("export ").unwrap_or(name));
+    let name = name.strip_prefix(VARIABLE_PREFIX).unwrap_or(name);
+    let is_plain = |c: char| c.is_alphanumeric() || "_-.:@+".contains(c);
+    (!name.is_empty() && name.chars().all(is_plain)).then_some((name, value))
+}
+
+/// The full name that a name without our exact prefix was probably meant to be. `nearest` is the
+/// parameter that it resembles as it stands.
+fn misspelling_of(name: &str, nearest: Option<&str>) -> Option<String> {
+    let plain = name.to_ascii_lowercase().replace(['-', '.'], "_");
+    let mut words = plain.split('_').filter(|word| !word.is_empty());
+    let (framework, component) = (words.next()?, words.next().unwrap_or(""));
+    let mut letters = component.as_bytes().to_vec();
+    letters.sort_unstable();
+    let rest = if letters == b"cpst" {
+        words.collect::<Vec<_>>().join("_")
+    } else if let Some(rest) = plain.strip_prefix("sctp_").or(plain.strip_prefix("btl_sctp")) {
+        rest.into()
+    } else {
+        nearest.filter(|_| framework != "btl")?.into()
+    };
+    Some(format!("{}{}", Config::PREFIX, rest.chars().take(60).collect::<String>()))
+}
