@@ -1,0 +1,145 @@
+//! The event loop of one rank.
+
+use super::memory::{LONGEST_AREA, Memory};
+use super::pair::Pair;
+use super::plan::{Flow, Pattern, Plan};
+use super::tally::Tally;
+use crate::events::log_event;
+use anyhow::{Context, Result, anyhow};
+use sctp_btl_driver::{Driver, Readiness};
+use sctp_btl_poll::{Card, Event, PeerChange, PeerId, Transport};
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
+
+const REPORT_INTERVAL: Duration = Duration::from_millis(250);
+const CLOSE_LIMIT: Duration = Duration::from_secs(10);
+const CLOSE_LIMIT_AFTER_FAILURE: Duration = Duration::from_millis(500);
+
+struct Rank {
+    pattern: Pattern,
+    pairs: BTreeMap<PeerId, Pair>,
+    unfinished: BTreeSet<PeerId>,
+    connected: BTreeSet<PeerId>,
+    /// Those that had an event in this turn.
+    active: BTreeSet<PeerId>,
+    /// The first sign that a peer has gone. It counts only if, with this turn's other events,
+    /// its work is not done.
+    gone: BTreeMap<PeerId, anyhow::Error>,
+}
+
+/// Does this rank's part and closes, calling `report` now and then.
+pub(super) fn run<R: Readiness>(
+    mut driver: Driver<R>,
+    cards: &[Card],
+    plan: Plan,
+    report: impl FnMut(&Tally) -> Result<()>,
+) -> (Tally, Result<()>) {
+    let mut tally = Tally::default();
+    let start = Instant::now();
+    let outcome = Rank::new(driver.transport(), cards, plan)
+        .and_then(|mut rank| rank.work(&mut driver, &mut tally, report));
+    tally.seconds = start.elapsed().as_secs_f64();
+    let closed =
+        driver.close(if outcome.is_ok() { CLOSE_LIMIT } else { CLOSE_LIMIT_AFTER_FAILURE });
+    while let Some(event) = driver.poll_event() {
+        let extra = outcome.is_ok() && matches!(event, Event::Messages(_));
+        tally.check(!extra, format_args!("a message arrived after the last one"));
+    }
+    (tally, outcome.and(closed.context("cannot close")))
+}
+
+impl Rank {
+    fn new(transport: &mut Transport, cards: &[Card], plan: Plan) -> Result<Rank> {
+        let pattern = Pattern::new(plan.largest.max(LONGEST_AREA as u64))?;
+        let own = transport.card().name();
+        let mut pairs = BTreeMap::new();
+        for card in cards.iter().filter(|card| card.name() != own) {
+            let peer = transport.add_peer(card)?;
+            let flow = Flow { from: own.rank, to: card.name().rank };
+            let (memory, remote) = Memory::register(transport, &pattern, flow, cards.len());
+            pairs.insert(peer, Pair::new(peer, flow, plan, memory, remote));
+        }
+        let all: BTreeSet<_> = pairs.keys().copied().collect();
+        let (connected, gone) = Default::default();
+        Ok(Rank { pattern, pairs, unfinished: all.clone(), active: all, connected, gone })
+    }
+
+    fn work<R: Readiness>(
+        &mut self,
+        driver: &mut Driver<R>,
+        tally: &mut Tally,
+        mut report: impl FnMut(&Tally) -> Result<()>,
+    ) -> Result<()> {
+        let mut reported = Instant::now();
+        loop {
+            self.advance(driver.transport(), tally)?;
+            if self.unfinished.is_empty() {
+                return Ok(());
+            }
+            driver.turn(None)?;
+            while let Some(event) = driver.poll_event() {
+                log_event(&event);
+                self.handle(event, tally)?;
+            }
+            if reported.elapsed() >= REPORT_INTERVAL {
+                reported = Instant::now();
+                report(tally)?;
+            }
+        }
+    }
+
+    fn advance(&mut self, transport: &mut Transport, tally: &mut Tally) -> Result<()> {
+        while let Some(peer) = self.active.pop_first() {
+            let pair = self.pairs.get_mut(&peer).context("an event named an unknown peer")?;
+            if !pair.is_done() {
+                self.gone.remove(&peer).map_or(Ok(()), Err)?;
+                pair.advance(transport, &self.pattern)?;
+            } else if self.unfinished.remove(&peer) {
+                pair.memory().check(transport, &self.pattern, tally)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn handle(&mut self, event: Event, tally: &mut Tally) -> Result<()> {
+        let peer = match &event {
+            Event::Messages(batch) => batch.peer(),
+            Event::Sent { lane, .. } => lane.peer,
+            Event::Done { peer, .. } | Event::Writable { peer, .. } | Event::Peer { peer, .. } => {
+                *peer
+            }
+            _ => return Ok(()),
+        };
+        let pair = self.pairs.get_mut(&peer).context("an event named an unknown peer")?;
+        let rank = pair.rank();
+        self.active.insert(peer);
+        let mut gone = |sign: &str| {
+            self.gone.entry(peer).or_insert_with(|| anyhow!("rank {rank}: {sign}"));
+        };
+        match event {
+            Event::Messages(batch) => pair.receive(batch, &self.pattern, tally)?,
+            Event::Sent { range, result: Ok(()), .. } => {
+                pair.acknowledged(range.end - range.start)?
+            }
+            Event::Done { result: Ok(result), .. } => pair.memory().complete(result, tally),
+            Event::Sent { result: Err(error), .. } | Event::Done { result: Err(error), .. } => {
+                gone(&error.to_string());
+            }
+            Event::Peer { change, .. } => match change {
+                PeerChange::Connected { carrier, resumed, .. } => {
+                    tally.reconnects += u64::from(resumed);
+                    if self.connected.insert(peer) {
+                        tally.count_link(carrier);
+                    }
+                }
+                PeerChange::Closed => gone("it closed before the exchange was done"),
+                PeerChange::Restarted => gone("it restarted"),
+                // This says more than the operations that failed with it.
+                PeerChange::Failed(failure) => drop(self.gone.insert(peer, (*failure).into())),
+                _ => {}
+            },
+            _ => {}
+        }
+        Ok(())
+    }
+}

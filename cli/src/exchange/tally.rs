@@ -1,0 +1,89 @@
+//! What an exchange did.
+
+use crate::job::carrier_name;
+use crate::options::DriverChoice;
+use sctp_btl_poll::Carrier;
+use serde::{Deserialize, Serialize};
+use std::fmt;
+use std::iter::Sum;
+
+const ERRORS_LOGGED: u64 = 10;
+
+/// Messages and bytes are counted by the process that checks them.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Tally {
+    pub(super) messages: u64,
+    pub(super) bytes: u64,
+    pub(super) put_bytes: u64,
+    pub(super) get_bytes: u64,
+    pub(super) atomics: u64,
+    /// Peers by the carrier that first reached them.
+    pub(super) sctp_links: u64,
+    pub(super) tcp_links: u64,
+    pub(super) reconnects: u64,
+    pub(super) errors: u64,
+    pub(super) seconds: f64,
+}
+
+impl Tally {
+    pub(super) fn count_link(&mut self, carrier: Carrier) {
+        *if carrier.is_sctp() { &mut self.sctp_links } else { &mut self.tcp_links } += 1;
+    }
+
+    pub(super) fn check(&mut self, holds: bool, otherwise: fmt::Arguments<'_>) {
+        self.errors += u64::from(!holds);
+        if !holds && self.errors <= ERRORS_LOGGED {
+            log::error!("{otherwise}");
+        }
+    }
+}
+
+impl Sum for Tally {
+    fn sum<I: Iterator<Item = Tally>>(tallies: I) -> Tally {
+        tallies.fold(Tally::default(), |a, b| Tally {
+            messages: a.messages + b.messages,
+            bytes: a.bytes + b.bytes,
+            put_bytes: a.put_bytes + b.put_bytes,
+            get_bytes: a.get_bytes + b.get_bytes,
+            atomics: a.atomics + b.atomics,
+            sctp_links: a.sctp_links + b.sctp_links,
+            tcp_links: a.tcp_links + b.tcp_links,
+            reconnects: a.reconnects + b.reconnects,
+            errors: a.errors + b.errors,
+            seconds: a.seconds.max(b.seconds),
+        })
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub(super) struct Summary {
+    carrier: &'static str,
+    style: &'static str,
+    driver: String,
+    procs: usize,
+    #[serde(flatten)]
+    tally: Tally,
+}
+
+impl Summary {
+    pub(super) fn new(driver: DriverChoice, if_11: bool, procs: usize, tally: Tally) -> Summary {
+        let sctp = tally.tcp_links == 0;
+        let style = if sctp && !if_11 { "one-to-many" } else { "one-to-one" };
+        Summary { carrier: carrier_name(sctp), style, driver: driver.to_string(), procs, tally }
+    }
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Summary { carrier, style, driver, procs, tally } = self;
+        let Tally { messages, bytes, put_bytes, get_bytes, atomics, errors, seconds, .. } = tally;
+        let others = if tally.tcp_links > 0 && tally.sctp_links > 0 { " and sctp" } else { "" };
+        writeln!(f, "{procs} processes over {carrier} ({style}){others}, {driver} driver")?;
+        writeln!(
+            f,
+            "checked {messages} messages of {bytes} bytes, {put_bytes} bytes put, \
+             {get_bytes} bytes got and {atomics} atomics"
+        )?;
+        write!(f, "{errors} errors, {} reconnects, {seconds:.3} s", tally.reconnects)
+    }
+}

@@ -1,0 +1,58 @@
+//! The `sctp-btl` command line.
+
+#[macro_use]
+mod options;
+
+mod events;
+mod exchange;
+mod exit;
+mod info;
+mod job;
+mod local;
+mod pipe;
+mod probe;
+mod progress;
+
+use clap::{Parser, Subcommand};
+use options::Common;
+use std::process::ExitCode;
+
+/// Messages, puts and gets between the processes of a parallel job, over SCTP or TCP.
+#[derive(Parser)]
+#[command(version, after_help = "Exit status: 0 done, 1 failed, 2 bad usage or parameters.")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Send, put and get among several processes, and check every byte
+    Exchange(exchange::Args),
+    /// Show the round trip to each address of each peer, or why there is none
+    Probe(probe::Args),
+    /// Copy the dialler's standard input to the listener's standard output
+    Pipe(pipe::Args),
+    /// Show whether the kernel has SCTP, the selected addresses and every parameter
+    Info,
+}
+
+fn main() -> ExitCode {
+    let Cli { command, common } = Cli::parse();
+    events::start_logging(&common);
+    exit::status(run(&common, &command))
+}
+
+fn run(common: &Common, command: &Command) -> anyhow::Result<()> {
+    if common.child.is_some() {
+        local::follow_parent()?;
+    }
+    match command {
+        Command::Exchange(args) => exchange::run(common, args),
+        Command::Probe(args) => probe::run(common, args),
+        Command::Pipe(args) => pipe::run(common, args),
+        Command::Info => info::run(common),
+    }
+}
