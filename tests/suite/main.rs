@@ -1,0 +1,63 @@
+//! Tests across real processes. A test is a function of a [`Setup`](sctp_btl_tests::Setup), and
+//! the macros below run it once for each case, which the case's name describes.
+
+/// Runs a test for the listed cases. Those before `;` need no privilege and no SCTP.
+macro_rules! cases {
+    ($test:ident: $($plain:ident),*; $($kernel:ident),*) => {
+        mod $test {
+            $(#[test]
+            fn $plain() {
+                super::$test(&sctp_btl_tests::Setup::named(stringify!($plain)));
+            })*
+            $(#[test]
+            #[ignore = "needs SCTP or network namespaces; see tests/run"]
+            fn $kernel() {
+                super::$test(&sctp_btl_tests::Setup::named(stringify!($kernel)));
+            })*
+        }
+    };
+    ($test:ident: $($kernel:ident),*) => { cases!($test: ; $($kernel),*); };
+}
+
+/// Each driver on each carrier, on loopback. `and_ipv6` doubles that.
+macro_rules! on_loopback {
+    ($test:ident $(, $more:ident)*) => {
+        cases!($test: tcp_poll, tcp_epoll;
+            sctp_one_to_one_poll, sctp_one_to_one_epoll, sctp_one_to_many_poll,
+            sctp_one_to_many_epoll, sctp_shared_poll, sctp_shared_epoll $(, $more)*);
+    };
+    ($test:ident and_ipv6) => {
+        on_loopback!($test, tcp_poll_ipv6, tcp_epoll_ipv6,
+            sctp_one_to_one_poll_ipv6, sctp_one_to_one_epoll_ipv6, sctp_one_to_many_poll_ipv6,
+            sctp_one_to_many_epoll_ipv6, sctp_shared_poll_ipv6, sctp_shared_epoll_ipv6);
+    };
+}
+
+/// Each driver on each carrier, in namespaces. Each carrier also meets both families.
+macro_rules! each_driver {
+    ($test:ident) => {
+        cases!($test: tcp_poll_ipv6, tcp_epoll, sctp_one_to_one_poll, sctp_one_to_one_epoll_ipv6,
+            sctp_one_to_many_poll_ipv6, sctp_one_to_many_epoll,
+            sctp_shared_poll, sctp_shared_epoll_ipv6);
+    };
+}
+
+/// Each carrier once, in namespaces, for what does not depend on how a driver waits.
+macro_rules! each_carrier {
+    ($test:ident) => {
+        cases!($test: tcp_epoll, sctp_one_to_one_poll, sctp_one_to_many_epoll, sctp_shared_poll);
+    };
+}
+
+mod bad_input;
+mod classic;
+mod commands;
+mod faults;
+mod field;
+mod messages;
+mod mixed;
+mod one_sided;
+mod parameters;
+mod scale;
+mod schedules;
+mod strangers;

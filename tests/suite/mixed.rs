@@ -1,0 +1,52 @@
+//! Under `carrier=auto`, only the pairs that cannot use SCTP fall back to TCP.
+
+use sctp_btl_proto::Carrier;
+use sctp_btl_tests::control::{Change, Command, Load};
+use sctp_btl_tests::{Network, Node, Setup, introduce};
+
+#[track_caller]
+fn assert_served_over(from: &Node, to: &Node, carrier: Carrier, fallback: bool) {
+    from.deliver(to, Load::new(4, &[8, 70_000]));
+    to.greet(from);
+    let connected = Change::Connected { carrier: carrier.to_string(), resumed: false, fallback };
+    assert_eq!(from.view_of(to.rank).changes[0], connected);
+}
+
+cases!(a_peer_without_sctp_is_served_over_tcp: sctp_one_to_many_epoll, sctp_one_to_one_poll_ipv6);
+fn a_peer_without_sctp_is_served_over_tcp(setup: &Setup) {
+    let (network, auto) = (Network::new(setup), setup.with("carrier", "auto"));
+    let [a, b] = network.pair(&auto);
+    let c = network.hosts[1].start(2, &Setup { without_sctp: true, ..auto });
+    introduce(&[&a, &b, &c]);
+    assert_served_over(&a, &b, setup.carrier(), false);
+    assert_served_over(&a, &c, Carrier::Tcp, true);
+    assert_served_over(&c, &b, Carrier::Tcp, false);
+
+    let strict = network.hosts[0].start(3, setup);
+    let error = strict.try_ask::<()>(Command::Add(c.card.to_string())).unwrap_err();
+    assert!(error.contains("no common carrier"), "{error}");
+}
+
+cases!(a_firewall_that_drops_sctp_means_tcp_for_that_pair: sctp_one_to_many_poll_ipv6, sctp_one_to_one_epoll);
+fn a_firewall_that_drops_sctp_means_tcp_for_that_pair(setup: &Setup) {
+    let (network, auto) = (Network::new(setup), setup.with("carrier", "auto"));
+    let [a, b] = network.pair(&auto);
+    let c = network.hosts[1].start(2, &auto);
+    introduce(&[&a, &c]);
+    network.hosts[1].filter(&format!("sctp dport {} drop", c.addresses()[0].port()));
+    assert_served_over(&a, &c, Carrier::Tcp, true);
+    assert_served_over(&a, &b, setup.carrier(), false);
+}
+
+cases!(a_session_resumes_over_tcp_when_sctp_is_blocked_in_mid_transfer: sctp_one_to_many_epoll, sctp_one_to_one_poll);
+fn a_session_resumes_over_tcp_when_sctp_is_blocked_in_mid_transfer(setup: &Setup) {
+    let network = Network::new(setup);
+    let [a, b] = network.pair(&setup.with("carrier", "auto").with("dial_timeout", "500ms"));
+    a.send(&b, Load::endless());
+    b.until_more_from(&a);
+    network.filter("meta l4proto sctp drop");
+    b.until_more_from(&a);
+    a.finish(&b);
+    let resumed = Change::Connected { carrier: "tcp".into(), resumed: true, fallback: true };
+    assert!(a.view_of(b.rank).changes.contains(&resumed));
+}
