@@ -1,0 +1,57 @@
+/* The boundary between the shim and the Rust library, which knows nothing of Open MPI.
+ * Any thread may call any function at any time between start and stop, from an upcall too. */
+#ifndef SCTP_BTL_ENGINE_H
+#define SCTP_BTL_ENGINE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* Names an operation until its one completion. Its memory must stay valid for as long. */
+typedef struct sctp_btl_token {
+    void (*complete)(struct sctp_btl_token *token, uint64_t value);
+} sctp_btl_token_t;
+
+/* What a peer needs to reach a region. It travels unaligned in Open MPI's headers. */
+typedef struct {
+    uint8_t remote[16];
+    uint8_t base[8];
+} sctp_btl_handle_t;
+
+/* src/lib.rs */
+void sctp_btl_list_parameters(void);
+void sctp_btl_start(uint32_t job, uint32_t rank); /* ends the job if it cannot */
+uint64_t sctp_btl_number(const char *parameter);
+const uint8_t *sctp_btl_card(size_t *size);
+void sctp_btl_set_key(const uint8_t *key, size_t size);
+bool sctp_btl_add_peer(const uint8_t *card, size_t size, uint64_t *peer);
+int sctp_btl_progress(void);
+void sctp_btl_stop(void);
+
+/* True: it has reached the kernel, and no completion follows. */
+bool sctp_btl_send(uint64_t peer, uint8_t tag, const void *head, size_t head_size,
+                   const void *body, size_t body_size, sctp_btl_token_t *token);
+/* Sends only what can reach the kernel now. False: nothing was sent. */
+bool sctp_btl_send_now(uint64_t peer, uint8_t tag, const void *head, size_t head_size,
+                       const void *body, size_t body_size);
+
+uint64_t sctp_btl_register(void *base, size_t size, bool read, bool write, bool atomic,
+                           sctp_btl_handle_t *handle);
+void sctp_btl_deregister(uint64_t region);
+void sctp_btl_put(uint64_t peer, const sctp_btl_handle_t *handle, uint64_t address,
+                  const void *from, size_t size, sctp_btl_token_t *token);
+void sctp_btl_get(uint64_t peer, const sctp_btl_handle_t *handle, uint64_t address, void *into,
+                  size_t size, sctp_btl_token_t *token);
+void sctp_btl_fetch_add(uint64_t peer, const sctp_btl_handle_t *handle, uint64_t address,
+                        uint64_t value, sctp_btl_token_t *token);
+void sctp_btl_compare_swap(uint64_t peer, const sctp_btl_handle_t *handle, uint64_t address,
+                           uint64_t expected, uint64_t value, sctp_btl_token_t *token);
+
+/* The upcalls, declared for Rust in src/shim.rs. */
+void sctp_btl_shim_declare(const char *parameter, const char *initial, const char *help);
+const char *sctp_btl_shim_given(const char *parameter); /* NULL unless the user set it */
+void sctp_btl_shim_deliver(uint8_t tag, const void *data, size_t size);
+void sctp_btl_shim_say(int verbosity, const char *text);
+_Noreturn void sctp_btl_shim_fail(const char *text);
+
+#endif

@@ -1,0 +1,47 @@
+//! The parameter table as Open MPI's variables, and their values as a `Config`.
+
+use crate::shim;
+use sctp_btl_epoll::{Config, ConfigError, Parameter, survey};
+use std::collections::BTreeSet;
+use std::env;
+
+const PER_INTERFACE: [&str; 2] = ["bandwidth", "latency"];
+
+/// Each variable's name, with its row of the table.
+fn variables() -> Vec<(String, &'static Parameter)> {
+    // If the interfaces cannot be listed, binding will say so.
+    let choices = survey(&Config::default()).unwrap_or_default();
+    let interfaces: BTreeSet<_> = choices.iter().map(|choice| &choice.interface.name).collect();
+    let mut variables = Vec::new();
+    for parameter in Config::parameters() {
+        let name = parameter.name();
+        variables.push((name.to_owned(), parameter));
+        if PER_INTERFACE.contains(&name) {
+            variables.extend(interfaces.iter().map(|each| (format!("{name}_{each}"), parameter)));
+        }
+    }
+    variables
+}
+
+pub(crate) fn declare() {
+    for (name, parameter) in variables() {
+        let help = format!("{} It takes {}.", parameter.help(), parameter.accepts());
+        shim::declare(&name, parameter.default(), &help);
+    }
+}
+
+pub(crate) fn config() -> Result<Config, ConfigError> {
+    let mut config = Config::default();
+    // Open MPI ignores names that nobody declared, but `--mca` leaves them in the environment.
+    for (variable, value) in env::vars_os() {
+        if let Some(name) = variable.to_string_lossy().strip_prefix("OMPI_MCA_btl_sctp_") {
+            config.set(name, &value.to_string_lossy())?;
+        }
+    }
+    for (name, _) in variables() {
+        if let Some(value) = shim::given(&name) {
+            config.set(&name, &value)?;
+        }
+    }
+    Ok(config)
+}
