@@ -1,0 +1,194 @@
+//! The pieces that work alone: codec, reassembler, tables, cards and the endpoint's machine.
+
+use proptest::prelude::*;
+use sctp_btl_proto::io::AssocId;
+use sctp_btl_proto::parts::*;
+use sctp_btl_proto::{ByteOrder, Card, CardError, Fault, Name, PeerState, Time};
+use std::collections::BTreeMap;
+use std::net::{IpAddr, SocketAddr};
+use std::time::Duration;
+
+fn order() -> impl Strategy<Value = ByteOrder> {
+    prop_oneof![Just(ByteOrder::Little), Just(ByteOrder::Big)]
+}
+
+fn framing() -> impl Strategy<Value = Framing> {
+    prop_oneof![Just(Framing::Native), order().prop_map(Framing::Classic)]
+}
+
+fn card() -> impl Strategy<Value = Card> {
+    let addresses = prop::collection::vec(any::<(IpAddr, u16)>().prop_map(SocketAddr::from), 0..70);
+    (any::<(u32, u32)>(), addresses, order()).prop_map(|((job, rank), addresses, order)| {
+        Card::new(Name::new(job, rank), addresses).with_byte_order(order)
+    })
+}
+
+#[test]
+fn a_header_has_the_classic_layout_in_both_orders() {
+    let header = Header { tag: 0x41, kind: 2, count: 0x0102, spare: 0x0304_0506, size: 0x0708 };
+    assert_eq!(header.encode(ByteOrder::Big), [0x41, 2, 1, 2, 3, 4, 5, 6, 0, 0, 0, 0, 0, 0, 7, 8]);
+    assert_eq!(
+        header.encode(ByteOrder::Little),
+        [0x41, 2, 2, 1, 6, 5, 4, 3, 8, 7, 0, 0, 0, 0, 0, 0]
+    );
+}
+
+proptest! {
+    #[test]
+    fn any_sixteen_bytes_survive_the_codec(bytes: [u8; 16], order in order()) {
+        prop_assert_eq!(Header::decode(&bytes, order).encode(order), bytes);
+    }
+
+    #[test]
+    fn frames_are_found_under_any_split(
+        framing in framing(),
+        frames in prop::collection::vec((any::<u8>(), 1..3u8, 0..3u16, 0..100u64), 0..20),
+        splits in prop::collection::vec(1..60usize, 1..20),
+    ) {
+        let (classic, order) = match framing {
+            Framing::Classic(order) => (true, order),
+            _ => (false, ByteOrder::Big),
+        };
+        let frames: Vec<(Header, Vec<u8>)> = frames.into_iter().map(|(tag, kind, count, size)| {
+            let descriptors = if classic && kind == 2 { 24 * u64::from(count) } else { 0 };
+            let body = (0..size + descriptors).map(|i| tag.wrapping_add(i as u8)).collect();
+            (Header { tag, kind, count, spare: 0, size }, body)
+        }).collect();
+        let bytes: Vec<u8> =
+            frames.iter().flat_map(|(header, body)| [&header.encode(order)[..], body].concat()).collect();
+
+        let (mut reassembler, mut rest) = (Reassembler::new(framing), &bytes[..]);
+        let mut found: Vec<(Header, Vec<u8>)> = Vec::new();
+        for &split in splits.iter().cycle() {
+            let Some(mut input) = rest.split_off(..split.min(rest.len())).filter(|i| !i.is_empty()) else { break };
+            while let Some(piece) = reassembler.next(&mut input) {
+                match piece {
+                    Piece::Header(header) => found.push((header, Vec::new())),
+                    Piece::Body(body) => found.last_mut().unwrap().1.extend(body),
+                }
+            }
+        }
+        prop_assert_eq!(found, frames);
+        prop_assert_eq!(reassembler.finish(), Ok(()));
+    }
+
+    #[test]
+    fn a_frame_cut_anywhere_is_truncated(cut in 1..26usize) {
+        let header = Header { size: 10, ..Header::default() }.encode(ByteOrder::Big);
+        let frame = [&header[..], &[0; 10]].concat();
+        let (mut reassembler, mut input) = (Reassembler::new(Framing::Native), &frame[..cut]);
+        while reassembler.next(&mut input).is_some() {}
+        prop_assert_eq!(reassembler.finish(), Err(Fault::Truncated));
+    }
+
+    #[test]
+    fn the_proc_table_matches_a_map(steps in prop::collection::vec((any::<bool>(), 0..3u32, 0..8u32), 0..200)) {
+        let (mut table, mut model, mut stale) = (ProcTable::default(), BTreeMap::new(), Vec::new());
+        for (step, (insert, job, rank)) in steps.into_iter().enumerate() {
+            let name = Name::new(job, rank);
+            if insert {
+                let id = table.find_or_insert(name, |_| step);
+                prop_assert_eq!(model.entry(name).or_insert((id, step)).0, id);
+            } else if let Some((id, value)) = model.remove(&name) {
+                prop_assert_eq!(table.remove(id), Some(value));
+                stale.push(id);
+            }
+            prop_assert_eq!(table.find(name), model.get(&name).map(|entry| entry.0));
+            prop_assert_eq!(table.iter().len(), model.len());
+            prop_assert!(model.values().all(|(id, value)| table.get(*id) == Some(value)));
+            prop_assert!(stale.iter().all(|&id| table.get(id).is_none()));
+        }
+    }
+
+    #[test]
+    fn the_association_table_matches_a_map(steps in prop::collection::vec((any::<bool>(), -8..8i32), 0..200)) {
+        let (mut table, mut model) = (AssocTable::default(), BTreeMap::new());
+        for (step, (insert, id)) in steps.into_iter().enumerate() {
+            let id = AssocId(id << 27);
+            prop_assert_eq!(table.get(id), model.get(&id));
+            if insert {
+                prop_assert_eq!(table.insert(id, step), model.insert(id, step));
+            } else {
+                prop_assert_eq!(table.remove(id), model.remove(&id));
+            }
+        }
+    }
+
+    #[test]
+    fn a_card_survives_bytes_and_text(card in card()) {
+        prop_assert_eq!(Card::from_bytes(&card.to_bytes()), Ok(card.clone()));
+        prop_assert_eq!(format!(" {card}\r\n").parse(), Ok(card));
+    }
+
+    #[test]
+    fn a_card_cut_anywhere_is_truncated(card in card(), cut: prop::sample::Index) {
+        let bytes = card.to_bytes();
+        prop_assert_eq!(Card::from_bytes(&bytes[..cut.index(bytes.len())]), Err(CardError::Truncated));
+    }
+}
+
+#[test]
+fn a_bad_card_names_its_cause() {
+    let parse = |text: &str| text.parse::<Card>().unwrap_err();
+    assert_eq!(parse("sctp-btl:2;1.0;tcp;little;0;"), CardError::Version(2));
+    assert_eq!(parse("sctp-btl:1;1;tcp;little;0;"), CardError::Invalid("name"));
+    assert_eq!(parse("sctp-btl:1;1.0;tcp;little;0;10.0.0.1@0"), CardError::Invalid("address"));
+    assert_eq!(
+        parse("sctp-btl:1;1.0;tcp;little;0;10.0.0.1:1/33@0"),
+        CardError::Invalid("prefix length")
+    );
+    assert_eq!(parse("sctp-btl:1;1.0;tcp"), CardError::Truncated);
+}
+
+fn at(seconds: u64) -> Time {
+    Time::ZERO + Duration::from_secs(seconds)
+}
+
+fn dialling() -> EndpointMachine {
+    let mut machine = EndpointMachine::new(Duration::from_secs(2), Duration::from_secs(60));
+    assert_eq!(machine.handle(at(0), Signal::Needed), Some(Step::Dial(0)));
+    machine
+}
+
+#[test]
+fn failed_dials_end_a_peer_at_its_timeout() {
+    let mut machine = dialling();
+    for second in (2..60).step_by(2) {
+        let step = machine.handle(at(second), Signal::Down(Verdict::Next, 1));
+        assert!(matches!(step, Some(Step::Wait(_))));
+        assert_eq!(machine.handle(at(second), Signal::Due), Some(Step::Dial(0)));
+    }
+    assert_eq!(machine.handle(at(60), Signal::Down(Verdict::Next, 1)), Some(Step::GiveUp));
+    assert_eq!(machine.state(), PeerState::Failed);
+    assert_eq!(machine.handle(at(61), Signal::Needed), Some(Step::Dial(0)));
+}
+
+#[test]
+fn a_failure_seen_an_hour_late_is_not_a_verdict() {
+    let mut machine = dialling();
+    assert!(matches!(
+        machine.handle(at(3600), Signal::Down(Verdict::Next, 1)),
+        Some(Step::Wait(_))
+    ));
+    machine.handle(at(3601), Signal::Due);
+    assert_eq!(machine.handle(at(3601), Signal::Down(Verdict::Next, 1)), Some(Step::GiveUp));
+}
+
+#[test]
+fn the_clock_stands_still_while_the_carrier_is_up() {
+    let mut machine = dialling();
+    machine.handle(at(1), Signal::CarrierUp);
+    machine.handle(at(3600), Signal::Down(Verdict::Again, 1));
+    machine.handle(at(3601), Signal::Due);
+    assert!(matches!(
+        machine.handle(at(3601), Signal::Down(Verdict::Next, 1)),
+        Some(Step::Wait(_))
+    ));
+}
+
+#[test]
+fn a_hopeless_answer_ends_the_peer_after_the_other_routes() {
+    let mut machine = dialling();
+    assert_eq!(machine.handle(at(0), Signal::Down(Verdict::Hopeless, 2)), Some(Step::Dial(1)));
+    assert_eq!(machine.handle(at(0), Signal::Down(Verdict::Next, 2)), Some(Step::GiveUp));
+}

@@ -1,0 +1,12 @@
+//! The transport through its public API, without a kernel.
+
+mod addresses;
+mod bad_input;
+mod captures;
+mod classic;
+mod formats;
+mod messages;
+mod net;
+mod parameters;
+mod regions;
+mod solo;
