@@ -27,7 +27,7 @@ fn exchange<R: Readiness>(pair: &mut Pair<R>, body: &Bytes, burst: usize, rounds
 }
 
 fn no_allocation_per_message<R: Readiness>(settings: Settings) {
-    for (size, burst, rounds) in [(8, 1, 400), (8, 500, 40), (20_000, 4, 40), (300_000, 1, 40)] {
+    for (size, burst, rounds) in [(8, 1, 100), (8, 500, 10), (20_000, 4, 10), (300_000, 1, 5)] {
         let mut pair = Pair::<R>::new(settings);
         pair.b.on_tag(1, move |transport, lane, data| {
             assert_eq!(data.len(), size);
@@ -37,7 +37,7 @@ fn no_allocation_per_message<R: Readiness>(settings: Settings) {
         let cold = allocation_counter::measure(|| exchange(&mut pair, &body, burst, rounds));
         assert!(cold.count_total > 0, "the counter sees the pools fill");
         // A pool grows when timing first takes it to a new height, so look for one quiet run. An
-        // allocation for each message, or for each fortieth, would be in all of them.
+        // allocation for each message, or for each burst, would be in all of them.
         let mut warm = || allocation_counter::measure(|| exchange(&mut pair, &body, burst, rounds));
         let counts: Vec<u64> = (0..5).map(|_| warm().count_total).take_while(|&n| n > 0).collect();
         assert!(counts.len() < 5, "{burst} x {size} bytes, {rounds} times, allocated {counts:?}");

@@ -157,8 +157,9 @@ impl<R: Backend> Engine<R> {
         Ok(())
     }
 
+    /// About how many connections there are.
     fn connections(&self) -> usize {
-        self.transport.usage().connections
+        self.sockets.len() + self.watchdog.shared_count()
     }
 
     fn report(&mut self, input: Input) {

@@ -23,6 +23,8 @@ pub(super) struct Watchdog {
     patience: Duration,
     /// Links whose last news of a path was bad, which tells a time-out from a bare abort.
     silent: HashSet<Link>,
+    /// Links that are up on the shared socket.
+    shared: HashSet<Link>,
 }
 
 impl Watchdog {
@@ -31,7 +33,16 @@ impl Watchdog {
             Wire::Classic => config.peer_timeout(),
             _ => config.path_timeout() * 3,
         };
-        Watchdog { unfinished: Vec::new(), patience, silent: HashSet::new() }
+        Watchdog {
+            unfinished: Vec::new(),
+            patience,
+            silent: HashSet::new(),
+            shared: HashSet::new(),
+        }
+    }
+
+    pub(super) fn shared_count(&self) -> usize {
+        self.shared.len()
     }
 
     pub(super) fn deadline(&self) -> Option<Time> {
@@ -48,12 +59,14 @@ impl Watchdog {
 
     pub(super) fn rename(&mut self, old: Link, new: Link) {
         self.silent.remove(&old);
+        self.shared.remove(&old);
         self.unfinished.iter_mut().filter(|(link, _)| *link == old).for_each(|it| it.0 = new);
     }
 
     /// Returns whether the link had fallen silent.
     pub(super) fn forget(&mut self, link: Link) -> bool {
         self.unfinished.retain(|&(other, _)| other != link);
+        self.shared.remove(&link);
         self.silent.remove(&link)
     }
 
@@ -67,9 +80,13 @@ impl<R: Backend> Engine<R> {
         let input = match notice {
             // The dial or the accept has reported it.
             Notice::Up { .. } if matches!(link, Link::Own(_)) => return,
-            Notice::Up { streams } => Input::Up(link, self.describe(link, streams)),
+            Notice::Up { streams } => {
+                self.watchdog.shared.insert(link);
+                Input::Up(link, self.describe(link, streams))
+            }
             Notice::Restarted { streams } => {
-                self.watchdog.forget(link);
+                self.watchdog.heard(link, true, self.now);
+                self.watchdog.silent.remove(&link);
                 Input::Restarted(link, self.describe(link, streams))
             }
             Notice::Path(address, state) => {
