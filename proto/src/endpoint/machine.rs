@@ -59,7 +59,7 @@ struct Outage {
     round: u32,
     round_began: Time,
     route: usize,
-    /// When the dial began, or its carrier came up.
+    /// The time of the last signal.
     since: Time,
     hopeless: bool,
     /// A failure of this round was seen late, so it may no longer be true.
@@ -69,7 +69,7 @@ struct Outage {
 /// The states of the connection to one peer over one rail, and when to dial, wait and give up.
 ///
 /// Only failed dials count against a peer. While the carrier is up, the clock stands still: the
-/// peer may be computing.
+/// peer may be computing. It nearly does so while this process computes.
 ///
 /// ```
 /// use core::time::Duration;
@@ -88,14 +88,22 @@ pub struct EndpointMachine {
     patience: Duration,
     /// A dial that is seen to fail later than this was not watched.
     watched: Duration,
+    /// The most that one gap between signals counts: for the rest, this process was computing.
+    longest_gap: Duration,
     outage: Option<Outage>,
 }
 
 impl EndpointMachine {
     /// A closed endpoint.
     pub fn new(dial_timeout: Duration, peer_timeout: Duration) -> EndpointMachine {
-        let watched = dial_timeout.saturating_add(dial_timeout / 4).min(peer_timeout / 2);
-        EndpointMachine { state: PeerState::Closed, patience: peer_timeout, watched, outage: None }
+        let one_dial = dial_timeout.saturating_add(dial_timeout / 4);
+        EndpointMachine {
+            state: PeerState::Closed,
+            patience: peer_timeout,
+            watched: one_dial.min(peer_timeout / 2),
+            longest_gap: one_dial.max(peer_timeout / 8).max(2 * LONGEST_BACKOFF),
+            outage: None,
+        }
     }
 
     /// Its state.
@@ -115,12 +123,12 @@ impl EndpointMachine {
         let (state, step) = match (self.state, signal) {
             (Closed | Failed, Signal::Needed) | (Connecting, Signal::Due) => {
                 let outage = self.outage(now);
-                (outage.round_began, outage.since, outage.stale) = (now, now, false);
+                (outage.round_began, outage.stale) = (now, false);
                 (Connecting, Some(Step::Dial(outage.route)))
             }
             (AwaitingHello, Signal::CarrierUp) => (AwaitingHello, None),
             (_, Signal::CarrierUp) => {
-                self.outage(now).since = now;
+                self.outage(now);
                 (AwaitingHello, None)
             }
             (AwaitingHello, Signal::Ready) => (Connected, None),
@@ -144,8 +152,9 @@ impl EndpointMachine {
         step
     }
 
+    /// The present outage, brought up to `now`.
     fn outage(&mut self, now: Time) -> &mut Outage {
-        self.outage.get_or_insert(Outage {
+        let outage = self.outage.get_or_insert(Outage {
             deadline: now + self.patience,
             round: 0,
             round_began: now,
@@ -153,19 +162,18 @@ impl EndpointMachine {
             since: now,
             hopeless: false,
             stale: false,
-        })
+        });
+        let gap = now.since(core::mem::replace(&mut outage.since, now));
+        let is_up = self.state == PeerState::AwaitingHello;
+        let counted = if is_up { Duration::ZERO } else { gap.min(self.longest_gap) };
+        outage.deadline = outage.deadline + (gap - counted);
+        outage.stale |= gap > self.watched;
+        outage
     }
 
     fn dial_failed(&mut self, now: Time, verdict: Verdict, routes: usize) -> Step {
-        let (was_up, watched) = (self.state == PeerState::AwaitingHello, self.watched);
         let outage = self.outage(now);
-        let lasted = now.since(outage.since);
-        if was_up {
-            outage.deadline = outage.deadline + lasted;
-        }
-        outage.stale |= lasted > watched;
         outage.hopeless |= verdict == Verdict::Hopeless;
-        outage.since = now;
         if verdict != Verdict::Again {
             outage.route += 1;
             if outage.route < routes {
