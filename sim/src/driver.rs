@@ -1,0 +1,376 @@
+//! A driver over the simulated kernel. It keeps the contract of a real one, in any order that the
+//! contract allows.
+
+use crate::NodeId;
+use crate::journal::Journal;
+use crate::kernel::{EndId, Item, Kernel, Room};
+use sctp_btl_proto::io::{Action, AssocId, ConnId, Input, Link, Origin, Socket};
+use sctp_btl_proto::{Carrier, Fault, Transport};
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::net::{IpAddr, SocketAddr};
+use std::time::Duration;
+
+const EMFILE: i32 = 24;
+/// More calls than this in one flush mean that the transport will never stop asking.
+const ENDLESS: usize = 1_000_000;
+const ACCEPT_RETRY: Duration = Duration::from_millis(10);
+
+/// A running process: its transport and its descriptors.
+#[derive(Debug)]
+pub(crate) struct Process {
+    pub(crate) transport: Transport,
+    descriptors: BTreeMap<ConnId, EndId>,
+    blocked: Vec<Socket>,
+    unread: BTreeSet<Option<ConnId>>,
+    /// Held offers that the kernel has taken, and whose completion is not yet reported.
+    completions: Vec<(Link, usize)>,
+    /// Time-outs in a row after which the next deadline had already passed.
+    overdue: usize,
+}
+
+impl Process {
+    pub(crate) fn new(transport: Transport) -> Process {
+        Process {
+            transport,
+            descriptors: BTreeMap::new(),
+            blocked: Vec::new(),
+            unread: BTreeSet::new(),
+            completions: Vec::new(),
+            overdue: 0,
+        }
+    }
+
+    pub(crate) fn descriptors(&self) -> usize {
+        self.descriptors.len()
+    }
+}
+
+pub(crate) struct Driver<'a> {
+    pub(crate) node: NodeId,
+    pub(crate) process: &'a mut Process,
+    pub(crate) kernel: &'a mut Kernel,
+    pub(crate) journal: &'a mut Journal,
+}
+
+impl Driver<'_> {
+    /// Reads, and fires timers once nothing is left to read.
+    pub(crate) fn turn(&mut self) {
+        self.kernel.stats.turns += 1;
+        for (link, bytes) in std::mem::take(&mut self.process.completions) {
+            self.handle(Input::Written(link, bytes));
+        }
+        self.report_room();
+        self.accept();
+        let mut sockets: Vec<Option<ConnId>> = vec![None];
+        let ready =
+            self.process.descriptors.iter().filter(|(_, end)| self.kernel.peek(**end).is_some());
+        sockets.extend(ready.map(|(&conn, _)| Some(conn)));
+        let first = self.kernel.dice.below(sockets.len());
+        sockets.rotate_left(first);
+        let mut drained = true;
+        for socket in sockets {
+            drained &= self.drain(socket);
+        }
+        let now = self.kernel.now();
+        let due = |transport: &Transport| transport.poll_timeout().is_some_and(|at| at <= now);
+        if !drained {
+            self.kernel.wake(self.node);
+        } else if due(&self.process.transport) {
+            self.handle(Input::Timeout);
+            self.process.overdue =
+                if due(&self.process.transport) { self.process.overdue + 1 } else { 0 };
+            assert!(self.process.overdue < 1000, "{}'s deadline never moves on", self.node);
+        }
+    }
+
+    /// Makes the calls that the transport asks for, and arranges the next wake-up.
+    pub(crate) fn flush(&mut self) {
+        self.write_all();
+        if !self.kernel.weather.spinning && !self.process.transport.has_events() {
+            let _ = self.process.transport.handle(self.kernel.now(), Input::Idle);
+            self.write_all();
+        }
+        match self.process.transport.poll_timeout() {
+            Some(at) if at > self.kernel.now() => self.kernel.wake_at(self.node, at),
+            Some(_) => self.kernel.wake(self.node),
+            None => {}
+        }
+    }
+
+    fn write_all(&mut self) {
+        let announced = self.process.transport.has_output();
+        for calls in 0..ENDLESS {
+            // Looking for a write may itself queue an action.
+            if !(self.act() || self.transmit() || self.act()) {
+                return assert!(announced || calls == 0, "{} hid its output", self.node);
+            }
+        }
+        panic!("{} never stops asking for calls", self.node);
+    }
+
+    fn trace(&mut self, what: fmt::Arguments<'_>) {
+        self.journal.trace(self.kernel.now(), self.node, format_args!("    {what}"));
+    }
+
+    /// False if the transport no longer knows the link.
+    fn handle(&mut self, input: Input) -> bool {
+        let known = self.process.transport.handle(self.kernel.now(), input).is_ok();
+        self.kernel.stats.late_events += u64::from(!known);
+        self.trace(format_args!("{input:?}{}", if known { "" } else { " (stale)" }));
+        known
+    }
+
+    fn end(&self, link: Link) -> Option<EndId> {
+        match link {
+            Link::Own(conn) => self.process.descriptors.get(&conn).copied(),
+            Link::Shared(association) => self.kernel.find(self.node, association),
+        }
+    }
+
+    fn has_descriptor(&self) -> bool {
+        self.process.descriptors.len() < self.process.transport.host().descriptor_limit
+    }
+
+    fn report_room(&mut self) {
+        for socket in std::mem::take(&mut self.process.blocked) {
+            let full = match socket {
+                Socket::Shared => !self.kernel.shared_has_room(self.node),
+                Socket::Own(conn) => {
+                    self.end(Link::Own(conn)).is_some_and(|end| self.kernel.room(end) == Room::Full)
+                }
+            };
+            if full {
+                self.process.blocked.push(socket);
+            } else {
+                self.handle(Input::Writable(socket));
+            }
+        }
+    }
+
+    fn accept(&mut self) {
+        while self.kernel.has_callers(self.node) {
+            if !self.has_descriptor() {
+                self.handle(Input::OutOfDescriptors);
+                return self.kernel.wake_at(self.node, self.kernel.now() + ACCEPT_RETRY);
+            }
+            let (end, info) = self.kernel.accept(self.node).expect("the backlog has a caller");
+            let conn = self.process.transport.accept(self.kernel.now(), info);
+            self.trace(format_args!("accepted {conn:?}: {info:?}"));
+            self.adopt(conn, end);
+        }
+    }
+
+    fn adopt(&mut self, conn: ConnId, end: EndId) {
+        let old = self.process.descriptors.insert(conn, end);
+        assert!(old.is_none(), "{} gave out {conn:?} twice", self.node);
+    }
+
+    /// False if it stopped early, as a driver that bounds its work does.
+    fn drain(&mut self, conn: Option<ConnId>) -> bool {
+        while !self.process.unread.contains(&conn) {
+            let end = match conn {
+                Some(conn) => self.end(Link::Own(conn)),
+                None => self.kernel.next_shared(self.node),
+            };
+            let Some(end) = end.filter(|&end| self.kernel.peek(end).is_some()) else { break };
+            if self.kernel.dice.chance(self.kernel.weather.splits / 4.0) {
+                return false;
+            }
+            self.read(end, conn.map_or(Link::Shared(self.kernel.association(end)), Link::Own));
+            if self.kernel.dice.chance(0.5) {
+                while self.act() {}
+            }
+        }
+        true
+    }
+
+    fn read(&mut self, end: EndId, link: Link) {
+        if let Some(&Item::Data { stamp, .. }) = self.kernel.peek(end) {
+            let origin = if self.kernel.is_stream(end) {
+                Origin::record(link, 0)
+            } else {
+                Origin::record(link, stamp)
+            };
+            return self.read_bytes(end, origin);
+        }
+        if self.kernel.dice.chance(0.5) {
+            // A real driver learns that it read a notification only after the read.
+            if let Ok(mut buffer) = self.process.transport.recv_buf(link.socket()) {
+                buffer
+                    .slices()
+                    .into_iter()
+                    .for_each(|slice| slice.iter_mut().take(64).for_each(|byte| *byte = 0xa5));
+            }
+        }
+        let input = match self.kernel.read(end, 0) {
+            Some(Item::Up(info)) => Input::Up(link, info),
+            Some(Item::Restarted(info)) => Input::Restarted(link, info),
+            Some(Item::Path(address, state)) => Input::Path(link, address, state),
+            Some(Item::Down(fault)) => Input::Down(link, fault),
+            Some(Item::Data { .. }) | None => return,
+        };
+        self.handle(input);
+    }
+
+    fn read_bytes(&mut self, end: EndId, origin: Origin) {
+        let (now, weather) = (self.kernel.now(), self.kernel.weather);
+        let Some(Item::Data { bytes, .. }) = self.kernel.peek(end) else { return };
+        let first = bytes.len();
+        let mut most = self.kernel.dice.shorten(weather.splits, first);
+        let buffer = match self.kernel.dice.chance(weather.completions) {
+            true => None,
+            false => self.process.transport.recv_buf(origin.link.socket()).ok(),
+        };
+        let Some(mut buffer) = buffer else {
+            let Some(Item::Data { bytes, .. }) = self.kernel.read(end, most) else { return };
+            let known = self.process.transport.receive(now, origin, bytes).is_ok();
+            self.kernel.stats.late_events += u64::from(!known);
+            return self.trace(format_args!("handed in {most} bytes of {origin:?}"));
+        };
+        if most == first && self.kernel.is_stream(end) {
+            most = usize::MAX;
+        }
+        let mut filled = 0;
+        for mut slice in buffer.slices() {
+            while !slice.is_empty() && filled < most {
+                let Some(Item::Data { .. }) = self.kernel.peek(end) else { break };
+                let wanted = slice.len().min(most - filled);
+                let Some(Item::Data { bytes, .. }) = self.kernel.read(end, wanted) else { break };
+                slice.split_off_mut(..bytes.len()).expect("it fits").copy_from_slice(&bytes);
+                filled += bytes.len();
+            }
+        }
+        assert!(filled > 0, "{} gave no room to read into", self.node);
+        buffer.filled(now, origin, filled);
+        self.trace(format_args!("read {filled} bytes of {origin:?}"));
+    }
+
+    fn act(&mut self) -> bool {
+        let Some(action) = self.process.transport.poll_action(self.kernel.now()) else {
+            return false;
+        };
+        self.trace(format_args!("{action:?}"));
+        let conn_of = |socket| if let Socket::Own(conn) = socket { Some(conn) } else { None };
+        match action {
+            Action::Dial { conn, carrier, local, remote, .. } => {
+                self.dial(conn, carrier, local, &remote);
+            }
+            Action::PeelOff { conn, association, .. } => self.peel_off(conn, association),
+            Action::Shutdown(link) => self.close(link, Kernel::shut_down),
+            Action::Abort(link) => self.close(link, Kernel::abort),
+            Action::StopReading(socket) => drop(self.process.unread.insert(conn_of(socket))),
+            Action::StartReading(socket) => {
+                self.process.unread.remove(&conn_of(socket));
+                self.kernel.wake(self.node);
+            }
+            _ => panic!("the simulator does not know {action:?}"),
+        }
+        true
+    }
+
+    fn dial(&mut self, conn: ConnId, carrier: Carrier, local: Option<IpAddr>, to: &[SocketAddr]) {
+        let shared = carrier == Carrier::SctpOneToMany;
+        let dialled = match shared || self.has_descriptor() {
+            true => self.kernel.dial(self.node, carrier, local, to),
+            false => Err(Fault::Os(EMFILE)),
+        };
+        match dialled {
+            Ok((end, new)) if shared => {
+                let association = self.kernel.association(end);
+                if !self.handle(Input::Dialled { conn, association }) && new {
+                    self.kernel.abort(end);
+                }
+            }
+            Ok((end, _)) => self.adopt(conn, end),
+            Err(fault) => drop(self.handle(Input::Down(Link::Own(conn), fault))),
+        }
+    }
+
+    fn peel_off(&mut self, conn: ConnId, association: AssocId) {
+        match self.end(Link::Shared(association)) {
+            Some(end) if self.has_descriptor() && self.kernel.peel_off(end) => {
+                self.adopt(conn, end);
+                self.handle(Input::Peeled(conn))
+            }
+            _ => self.handle(Input::NotPeeled(conn)),
+        };
+    }
+
+    fn close(&mut self, link: Link, how: fn(&mut Kernel, EndId)) {
+        if let Some(end) = self.end(link) {
+            how(self.kernel, end);
+        }
+        if let Link::Own(conn) = link {
+            self.process.descriptors.remove(&conn);
+            self.process.unread.remove(&Some(conn));
+        }
+    }
+
+    fn transmit(&mut self) -> bool {
+        let (node, weather) = (self.node, self.kernel.weather);
+        let Some(offer) = self.process.transport.poll_transmit() else { return false };
+        let (link, stream, stamp, size) =
+            (offer.link(), offer.stream(), offer.stamp(), offer.size());
+        let end = match link {
+            Link::Own(conn) => self.process.descriptors.get(&conn).copied(),
+            Link::Shared(association) => self.kernel.find(node, association),
+        };
+        let end = end.unwrap_or_else(|| panic!("{node} wrote to {link:?}, which it does not have"));
+        let blocked = self.process.blocked.contains(&link.socket());
+        assert!(!blocked, "{node} wrote to {link:?}, which is blocked");
+        if self.kernel.dice.chance(weather.refusals / 4.0) {
+            return true;
+        }
+        let room = match self.kernel.room(end) {
+            Room::For(room) if !self.kernel.dice.chance(weather.refusals) => room,
+            Room::Broken => {
+                offer.failed();
+                self.trace(format_args!("write to {link:?} failed"));
+                return true;
+            }
+            room => {
+                offer.blocked();
+                self.process.blocked.push(link.socket());
+                self.kernel.stats.refused_writes += 1;
+                if room != Room::Full {
+                    self.kernel.wake(node);
+                }
+                self.trace(format_args!("write to {link:?} would block"));
+                return true;
+            }
+        };
+        let splits = if self.kernel.is_stream(end) { weather.splits } else { 0.0 };
+        let len = self.kernel.dice.shorten(splits, size.min(room));
+        self.kernel.stats.partial_writes += u64::from(len < size);
+        let bytes = if self.kernel.dice.chance(weather.completions) {
+            self.process.completions.push((link, len));
+            self.kernel.wake(node);
+            offer.hold()[..len].to_vec()
+        } else {
+            let bytes = gather(offer.slices(), size, len);
+            offer.sent(len);
+            bytes
+        };
+        self.journal.sample(&bytes);
+        self.trace(format_args!(
+            "wrote {len} of {size} bytes to {link:?}, stream {stream}, stamp {stamp}: {:02x?}",
+            &bytes[..len.min(32)]
+        ));
+        self.kernel.write(end, stream, stamp, bytes.into());
+        true
+    }
+}
+
+/// The first `len` of an offer's `size` bytes.
+fn gather<'a>(slices: impl Iterator<Item = &'a [u8]>, size: usize, len: usize) -> Vec<u8> {
+    let mut bytes = Vec::with_capacity(len);
+    let (mut count, mut total) = (0, 0);
+    for slice in slices {
+        bytes.extend_from_slice(&slice[..slice.len().min(len - bytes.len())]);
+        (count, total) = (count + 1, total + slice.len());
+    }
+    assert_eq!(total, size, "an offer's slices do not add up to its size");
+    assert!(count <= sctp_btl_proto::io::Offer::MAX_SLICES, "an offer has {count} slices");
+    bytes
+}

@@ -1,0 +1,40 @@
+//! What a transport holds stays within its limit, and is given back when it closes.
+
+use super::{Verdict, demand};
+use crate::run::plan::Plan;
+use crate::{NodeId, Sim};
+use sctp_btl_proto::Usage;
+
+/// Each peer can always make progress with this much, whatever the others hold.
+const PEER_RESERVE: u64 = 4096;
+/// Requests and replies are copied if they are short, and never wait for memory.
+const TRANSFER_COST: u64 = 2048;
+
+pub(crate) fn check_bounds(sim: &Sim, node: NodeId, plan: &Plan, transfers: u64) -> Verdict {
+    let Some(process) = &sim.nodes[node.0].process else { return Ok(()) };
+    let (usage, config) = (process.transport.usage(), process.transport.config());
+    let (peers, message) = (plan.nodes as u64 - 1, plan.longest as u64);
+    let bound = config.memory_limit() + peers * PEER_RESERVE + message;
+    demand!("memory", usage.receiving <= bound, "{node} holds {usage:?}; the bound is {bound}");
+    let bound = bound + peers * u64::from(plan.lanes) * message + transfers * TRANSFER_COST;
+    demand!("memory", usage.sending <= bound, "{node} holds {usage:?}; the bound is {bound}");
+    Ok(())
+}
+
+pub(crate) fn check_no_leak(sim: &Sim, node: NodeId) -> Verdict {
+    let Some(process) = &sim.nodes[node.0].process else { return Ok(()) };
+    let usage @ Usage { sending, receiving, operations, .. } = process.transport.usage();
+    demand!("leak", (sending, receiving, operations) == (0, 0, 0), "{node} closed with {usage:?}");
+    Ok(())
+}
+
+pub(crate) fn check_no_connections(sim: &Sim, node: NodeId) -> Verdict {
+    let Some(process) = &sim.nodes[node.0].process else { return Ok(()) };
+    let usage = process.transport.usage();
+    demand!("leak", usage.connections + usage.unproven == 0, "{node} closed with {usage:?}");
+    let open = process.descriptors().max(sim.kernel.open_connections(node));
+    demand!("leak", open == 0, "{node} closed and left {open} connections open");
+    let timer = process.transport.poll_timeout();
+    demand!("leak", timer.is_none(), "{node} closed and still has a timer at {timer:?}");
+    Ok(())
+}

@@ -1,0 +1,7 @@
+//! Orders of events that break an obvious protocol, each staged on purpose.
+
+mod credit;
+mod field;
+mod lab;
+mod liveness;
+mod sessions;

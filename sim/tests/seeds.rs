@@ -1,0 +1,30 @@
+//! The seeded run. `tests/run` takes it through thousands more seeds.
+
+use sctp_btl_sim::{Report, Stats, run, run_traced};
+
+#[test]
+fn the_first_seeds_pass_and_meet_everything_that_the_network_models() {
+    let passed = |seed| run(seed).unwrap_or_else(|violation| panic!("{violation}"));
+    let reports: Vec<Report> = (0..500).map(passed).collect();
+    let met = |count: fn(&Stats) -> u64| reports.iter().any(|report| count(&report.stats) > 0);
+    assert!(met(|stats| stats.merged_dials));
+    assert!(met(|stats| stats.restarts));
+    assert!(met(|stats| stats.stale_records));
+    assert!(met(|stats| stats.overtakes));
+    assert!(met(|stats| stats.peel_offs));
+    assert!(met(|stats| stats.blocked_dials));
+    assert!(met(|stats| stats.late_events));
+    assert!(met(|stats| stats.refused_writes));
+    assert!(met(|stats| stats.partial_writes));
+    let total = |count: fn(&Report) -> u64| reports.iter().map(count).sum::<u64>();
+    let failures = total(|report| report.failures);
+    assert!(failures > 0 && failures * 4 < total(|report| report.messages + report.transfers));
+}
+
+#[test]
+fn a_seed_replays_exactly_with_or_without_a_trace() {
+    for seed in 0..30 {
+        assert_eq!(run(seed), run_traced(seed, |_| {}));
+        assert_ne!(run(seed).unwrap().digest, run(seed + 1).unwrap().digest);
+    }
+}
