@@ -12,6 +12,7 @@ mod local;
 mod pipe;
 mod probe;
 mod progress;
+mod sim;
 
 use clap::{Parser, Subcommand};
 use options::Common;
@@ -37,6 +38,8 @@ enum Command {
     Pipe(pipe::Args),
     /// Show whether the kernel has SCTP, the selected addresses and every parameter
     Info,
+    /// Run seeded jobs on a simulated network, with faults, and check every guarantee
+    Sim(sim::Args),
 }
 
 fn main() -> ExitCode {
@@ -54,5 +57,6 @@ fn run(common: &Common, command: &Command) -> anyhow::Result<()> {
         Command::Probe(args) => probe::run(common, args),
         Command::Pipe(args) => pipe::run(common, args),
         Command::Info => info::run(common),
+        Command::Sim(args) => sim::run(common, args),
     }
 }
