@@ -14,7 +14,7 @@ mod probe;
 mod progress;
 mod sim;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use options::Common;
 use std::process::ExitCode;
 
@@ -43,9 +43,21 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let Cli { command, common } = Cli::parse();
+    let Cli { command, common } = parse();
     events::start_logging(&common);
     exit::status(run(&common, &command))
+}
+
+/// `--mca` is not a global option, since clap would drop its uses before the command's name when
+/// there are some after it.
+fn parse() -> Cli {
+    let syntax = Cli::command();
+    let mca = syntax.get_arguments().find(|option| option.get_id() == "mca").cloned();
+    let matches = syntax.mut_subcommands(|command| command.args(&mca)).get_matches();
+    let mut cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let later = matches.subcommand().and_then(|(_, command)| command.get_many("mca"));
+    cli.common.mca.extend(later.into_iter().flatten().cloned());
+    cli
 }
 
 fn run(common: &Common, command: &Command) -> anyhow::Result<()> {

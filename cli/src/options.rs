@@ -49,8 +49,8 @@ pub(crate) struct Common {
     #[arg(long, global = true, default_value = "epoll")]
     pub(crate) driver: DriverChoice,
     /// Set a parameter; `info` lists them
-    #[arg(long, global = true, num_args = 2, value_names = ["NAME", "VALUE"], allow_negative_numbers = true)]
-    mca: Vec<String>,
+    #[arg(long, num_args = 2, value_names = ["NAME", "VALUE"], allow_negative_numbers = true)]
+    pub(crate) mca: Vec<String>,
     /// Read parameters from a file of `name = value` lines
     #[arg(long, global = true, value_name = "FILE")]
     params: Option<PathBuf>,

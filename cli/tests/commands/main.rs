@@ -1,0 +1,8 @@
+//! The commands, run as a user runs them, on loopback.
+
+mod exchange;
+mod options;
+mod pipe;
+mod probe;
+mod process;
+mod relay;
