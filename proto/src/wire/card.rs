@@ -1,6 +1,7 @@
+use super::cursor::Cursor;
 use super::{ByteOrder, Name};
 use alloc::vec::Vec;
-use bytes::{Buf, BufMut, TryGetError};
+use bytes::BufMut;
 use core::fmt;
 use core::net::{IpAddr, SocketAddr};
 use thiserror::Error;
@@ -57,12 +58,6 @@ pub enum CardError {
     /// It lists too many addresses.
     #[error("the card has more than {MAX_ADDRESSES} addresses")]
     TooManyAddresses,
-}
-
-impl From<TryGetError> for CardError {
-    fn from(_: TryGetError) -> Self {
-        CardError::Truncated
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -180,28 +175,29 @@ impl Card {
     }
 
     /// Undoes [`to_bytes`](Card::to_bytes).
-    pub fn from_bytes(mut bytes: &[u8]) -> Result<Card, CardError> {
-        let version = bytes.try_get_u8()?;
+    pub fn from_bytes(bytes: &[u8]) -> Result<Card, CardError> {
+        let mut bytes = Cursor::new(bytes, CardError::Truncated);
+        let [version] = bytes.array()?;
         if version != VERSION {
             return Err(CardError::Version(version));
         }
-        let carriers = bytes.try_get_u8()?;
-        let byte_order = match bytes.try_get_u8()? {
+        let [carriers, byte_order, count] = bytes.array()?;
+        let byte_order = match byte_order {
             0 => ByteOrder::Little,
             1 => ByteOrder::Big,
             _ => return Err(CardError::Invalid("byte order")),
         };
-        let count = usize::from(bytes.try_get_u8()?);
+        let count = usize::from(count);
         if count > MAX_ADDRESSES {
             return Err(CardError::TooManyAddresses);
         }
-        let name = Name::from_bits(bytes.try_get_u64()?);
-        let host = bytes.try_get_u64()?;
+        let name = Name::from_bits(bytes.u64()?);
+        let host = bytes.u64()?;
         let mut addresses = Vec::with_capacity(count);
         for _ in 0..count {
             addresses.push(read_address(&mut bytes)?);
         }
-        if !bytes.is_empty() {
+        if !bytes.rest.is_empty() {
             return Err(CardError::Invalid("length"));
         }
         let (sctp, tcp) = (carriers & HAS_SCTP != 0, carriers & HAS_TCP != 0);
@@ -209,14 +205,13 @@ impl Card {
     }
 }
 
-fn read_address(bytes: &mut &[u8]) -> Result<Address, CardError> {
-    let family = bytes.try_get_u8()?;
-    let prefix = Some(bytes.try_get_u8()?).filter(|&prefix| prefix != NO_PREFIX);
-    let interface = bytes.try_get_u8()?;
-    let port = bytes.try_get_u16()?;
+fn read_address(bytes: &mut Cursor<'_, CardError>) -> Result<Address, CardError> {
+    let [family, prefix, interface] = bytes.array()?;
+    let prefix = (prefix != NO_PREFIX).then_some(prefix);
+    let port = bytes.u16()?;
     let ip = match family {
-        4 => IpAddr::V4(bytes.try_get_u32()?.into()),
-        6 => IpAddr::V6(bytes.try_get_u128()?.into()),
+        4 => IpAddr::V4(bytes.array::<4>()?.into()),
+        6 => IpAddr::V6(bytes.array::<16>()?.into()),
         _ => return Err(CardError::Invalid("address family")),
     };
     Address { socket: SocketAddr::new(ip.to_canonical(), port), prefix, interface }.checked()

@@ -1,6 +1,7 @@
 //! The frames of a native connection, other than the lane bytes inside `DATA`.
 
-use super::{ByteOrder, Header, Name, WireLane, kind};
+use super::cursor::Cursor;
+use super::{ByteOrder, Header, Name, SHORT_BODY, WireLane, kind};
 use crate::Fault;
 use alloc::vec::Vec;
 use bytes::{Buf, BufMut};
@@ -87,23 +88,24 @@ impl<'a> Control<'a> {
         Ok(())
     }
 
-    pub(crate) fn decode(header: Header, mut body: &'a [u8]) -> Result<Control<'a>, Fault> {
+    pub(crate) fn decode(header: Header, body: &'a [u8]) -> Result<Control<'a>, Fault> {
+        let mut body = Cursor::new(body, SHORT_BODY);
         Ok(match header.kind {
-            kind::HELLO => Control::Hello(body),
-            kind::PROOF => Control::Proof(body),
+            kind::HELLO => Control::Hello(body.rest),
+            kind::PROOF => Control::Proof(body.rest),
             kind::RESUME => {
-                let session = body.try_get_u64()?;
-                if !body.len().is_multiple_of(COUNT_LEN) {
+                let session = body.u64()?;
+                if !body.rest.len().is_multiple_of(COUNT_LEN) {
                     return Err(Fault::Malformed("a count is cut short"));
                 }
-                Control::Resume { session, counts: Counts(body) }
+                Control::Resume { session, counts: Counts(body.rest) }
             }
-            kind::REFUSE => Control::Refuse(refusal_fault(header.tag, body.try_get_u64()?)),
+            kind::REFUSE => Control::Refuse(refusal_fault(header.tag, body.u64()?)),
             kind::ACK => {
                 Control::Ack { lane: WireLane::checked(header.count)?, received: header.spare }
             }
-            kind::CREDIT => Control::Credit { limit: body.try_get_u64()? },
-            kind::ASK => Control::Ask { spent: body.try_get_u64()?, need: body.try_get_u64()? },
+            kind::CREDIT => Control::Credit { limit: body.u64()? },
+            kind::ASK => Control::Ask { spent: body.u64()?, need: body.u64()? },
             kind::WINDOW => Control::Window { size: header.spare, on_demand: header.tag & 1 != 0 },
             kind::WANT => Control::Want(header.spare),
             kind::GRANT => Control::Grant(header.spare),

@@ -1,9 +1,10 @@
-use super::{Card, Name};
+use super::cursor::Cursor;
+use super::{Card, Name, SHORT_BODY};
 use crate::Fault;
 use alloc::vec::Vec;
-use bytes::{Buf, BufMut, TryGetError};
+use bytes::BufMut;
 
-const MAGIC: u32 = u32::from_be_bytes(*b"SBTL");
+const MAGIC: [u8; 4] = *b"SBTL";
 const VERSION: u8 = 1;
 /// In place of a rail: the connection ends after the proofs.
 pub(crate) const PROBE: u8 = 255;
@@ -19,17 +20,11 @@ pub(crate) struct Hello {
     pub(crate) card: Card,
 }
 
-impl From<TryGetError> for Fault {
-    fn from(_: TryGetError) -> Self {
-        Fault::Malformed("the body is too short")
-    }
-}
-
 impl Hello {
     pub(crate) fn encode(&self) -> Vec<u8> {
         let card = self.card.to_bytes();
         let mut out = Vec::new();
-        out.put_u32(MAGIC);
+        out.put_slice(&MAGIC);
         out.put_slice(&[VERSION, VERSION, self.rail, 0]);
         let features = 0;
         out.put_u64(features);
@@ -42,23 +37,24 @@ impl Hello {
     }
 
     /// Skips features and trailing bytes, which are room for later releases.
-    pub(crate) fn decode(mut body: &[u8]) -> Result<Hello, Fault> {
-        if body.try_get_u32()? != MAGIC {
+    pub(crate) fn decode(body: &[u8]) -> Result<Hello, Fault> {
+        let mut body = Cursor::new(body, SHORT_BODY);
+        if body.array()? != MAGIC {
             return Err(Fault::Malformed("the hello is not sctp-btl's"));
         }
-        let [oldest, newest, rail, _] = body.try_get_u32()?.to_be_bytes();
+        let [oldest, newest, rail, _] = body.array()?;
         if !(oldest..=newest).contains(&VERSION) {
             return Err(Fault::Version);
         }
         if rail >= MAX_RAILS && rail != PROBE {
             return Err(Fault::Malformed("no such rail"));
         }
-        let _features = body.try_get_u64()?;
-        let to = Name::from_bits(body.try_get_u64()?);
-        let nonce = body.try_get_u128()?;
-        let max_message_size = body.try_get_u64()?;
-        let card_len = usize::from(body.try_get_u16()?);
-        let card = body.get(..card_len).and_then(|card| Card::from_bytes(card).ok());
+        let _features = body.u64()?;
+        let to = Name::from_bits(body.u64()?);
+        let nonce = u128::from_be_bytes(body.array()?);
+        let max_message_size = body.u64()?;
+        let card_len = usize::from(body.u16()?);
+        let card = body.rest.get(..card_len).and_then(|card| Card::from_bytes(card).ok());
         let card = card.ok_or(Fault::Malformed("the hello's card is invalid"))?;
         Ok(Hello { rail, to, nonce, max_message_size, card })
     }

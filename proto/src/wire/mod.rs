@@ -4,6 +4,7 @@ mod card;
 mod card_text;
 pub(crate) mod classic;
 pub(crate) mod control;
+mod cursor;
 mod header;
 pub(crate) mod hello;
 mod name;
@@ -14,6 +15,8 @@ pub use card::{Card, CardError, Carrier};
 pub(crate) use header::kind;
 pub use header::{ByteOrder, Header};
 pub use name::Name;
+
+const SHORT_BODY: crate::Fault = crate::Fault::Malformed("the body is too short");
 
 /// A lane's number on the wire: requests, replies, then the application's lanes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
