@@ -164,14 +164,13 @@ fn failed_dials_end_a_peer_at_its_timeout() {
 }
 
 #[test]
-fn a_failure_seen_an_hour_late_is_not_a_verdict() {
+fn an_hour_of_our_own_sleep_costs_the_peer_an_eighth_of_its_time() {
     let mut machine = dialling();
-    assert!(matches!(
-        machine.handle(at(3600), Signal::Down(Verdict::Next, 1)),
-        Some(Step::Wait(_))
-    ));
-    machine.handle(at(3601), Signal::Due);
-    assert_eq!(machine.handle(at(3601), Signal::Down(Verdict::Next, 1)), Some(Step::GiveUp));
+    let given_up = (3600..3700).find(|&second| {
+        machine.handle(at(second), Signal::Due);
+        machine.handle(at(second), Signal::Down(Verdict::Next, 1)) == Some(Step::GiveUp)
+    });
+    assert_eq!(given_up, Some(3653));
 }
 
 #[test]
