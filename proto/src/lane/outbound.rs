@@ -132,6 +132,21 @@ impl Outbound {
         }
     }
 
+    /// Counts a whole message of `len` bytes, if the last buffer has room for it. Returns that
+    /// buffer, to which the caller must append them, and the message's number.
+    #[inline]
+    pub(crate) fn append_message(&mut self, len: usize) -> Option<(&mut Vec<u8>, u64)> {
+        let Backlog { chunks, ends, .. } = self.backlog.as_deref_mut()?;
+        let Data::Packed(buffer) = &mut chunks.back_mut()?.data else { return None };
+        if buffer.capacity() - buffer.len() < len {
+            return None;
+        }
+        self.end += len as u64;
+        ends.push_back(self.end);
+        self.next_number += 1;
+        Some((buffer, self.next_number - 1))
+    }
+
     fn start_buffer(&mut self, len: usize, store: &mut Store) {
         let last = self.backlog(store).chunks.back().map(|chunk| &chunk.data);
         let outgrown = if let Some(Data::Packed(buffer)) = last { buffer.len() as u64 } else { 0 };

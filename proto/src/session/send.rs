@@ -4,8 +4,8 @@ use super::{Context, Session};
 use crate::lane::outbound::Data;
 use crate::reassembly::Framing;
 use crate::wire::control::Control;
-use crate::wire::kind;
-use crate::{Buffer, Header};
+use crate::wire::{WireLane, kind};
+use crate::{Buffer, ByteOrder, Header};
 use alloc::vec::Vec;
 use bytes::Bytes;
 
@@ -35,6 +35,28 @@ impl Session {
     pub(crate) fn accepts(&self, slot: usize, cx: &Context) -> bool {
         let has_room = self.queued < cx.send_queue || self.lanes[slot].outbound.queued() == 0;
         has_room && (self.queued == 0 || (cx.store.send_pool.queued_bytes as u64) < cx.copy_limit)
+    }
+
+    /// Queues a copy on the native wire, if the lane accepts it and its last buffer has room.
+    #[inline]
+    pub(crate) fn pack(
+        &mut self,
+        index: u8,
+        tag: u8,
+        payload: Payload<'_>,
+        cx: &Context,
+    ) -> Option<u64> {
+        let slot = self.find(WireLane::user(index))?;
+        if self.framing != Framing::Native || !self.accepts(slot, cx) {
+            return None;
+        }
+        let len = payload.copied();
+        let frame_len = len.checked_add(Header::LEN)?;
+        let (buffer, number) = self.lanes[slot].outbound.append_message(frame_len)?;
+        buffer.extend_from_slice(&Header::new(kind::SEND, tag, len as u64).encode(ByteOrder::Big));
+        payload.parts.iter().for_each(|part| buffer.extend_from_slice(part));
+        self.queued += frame_len as u64;
+        Some(number)
     }
 
     #[inline]

@@ -18,11 +18,13 @@ impl Transport {
     /// a system call. On the classic wire each part starts an SCTP message.
     #[inline]
     pub fn send(&mut self, to: Lane, tag: u8, parts: &[&[u8]]) -> Result<u64, SendError> {
-        self.send_payload(to, tag, Payload { parts, in_place: None })
+        let payload = Payload { parts, in_place: None };
+        self.pack(to, tag, payload).map_or_else(|| self.send_payload(to, tag, payload), Ok)
     }
 
     /// Queues `head` and `body` as one message. Above `eager_limit` the body is not copied, and
     /// the transport drops its handle on it before the message's [`Event::Sent`](crate::Event::Sent).
+    #[inline]
     pub fn send_bytes(
         &mut self,
         to: Lane,
@@ -84,7 +86,23 @@ impl Transport {
         conn.is_ready() && writable && caught_up && (self.is_classic() || allowed())
     }
 
+    /// The short way, for a copy that joins others in a buffer on a connection that is up. It
+    /// changes nothing when it declines; `send_payload` then takes the message or says why not.
     #[inline]
+    fn pack(&mut self, to: Lane, tag: u8, payload: Payload<'_>) -> Option<u64> {
+        let peer = self.peers.get_mut(to.peer)?;
+        let is_allowed = self.closing.is_none()
+            && !peer.leaving
+            && usize::from(to.index) < self.config.lanes()
+            && payload.len() as u64 <= self.config.max_message_size().min(peer.largest_message);
+        let endpoint = &mut peer.endpoints[0];
+        let conn = endpoint.conn.filter(|_| is_allowed)?;
+        let number = endpoint.session.pack(to.index, tag, payload, &self.cx)?;
+        peer.party.counters.messages_sent += 1;
+        self.conns.schedule(conn);
+        Some(number)
+    }
+
     fn send_payload(&mut self, to: Lane, tag: u8, payload: Payload<'_>) -> Result<u64, SendError> {
         let slot = self.reserve(to, payload.len(), payload.copied().saturating_add(Header::LEN))?;
         Ok(self.enqueue(to.peer, |session, cx| session.enqueue(slot, tag, payload, cx)))
