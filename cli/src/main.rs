@@ -3,6 +3,7 @@
 #[macro_use]
 mod options;
 
+mod bench;
 mod events;
 mod exchange;
 mod exit;
@@ -36,6 +37,8 @@ enum Command {
     Probe(probe::Args),
     /// Copy the dialler's standard input to the listener's standard output
     Pipe(pipe::Args),
+    /// Measure latency, message rate or bandwidth between two processes
+    Bench(bench::Args),
     /// Show whether the kernel has SCTP, the selected addresses and every parameter
     Info,
     /// Run seeded jobs on a simulated network, with faults, and check every guarantee
@@ -68,6 +71,7 @@ fn run(common: &Common, command: &Command) -> anyhow::Result<()> {
         Command::Exchange(args) => exchange::run(common, args),
         Command::Probe(args) => probe::run(common, args),
         Command::Pipe(args) => pipe::run(common, args),
+        Command::Bench(args) => bench::run(common, args),
         Command::Info => info::run(common),
         Command::Sim(args) => sim::run(common, args),
     }
