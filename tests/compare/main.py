@@ -1,0 +1,49 @@
+"""Measures sctp-btl beside its peers, prints the table, and writes it and the plots into docs/."""
+
+import argparse
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import emulated
+import plots
+import table
+import timed
+
+Row = Callable[[int], list[str]]
+
+GROUPS: dict[str, list[Row]] = {
+    "timed": [timed.latency, timed.rate, timed.stream, timed.mpi, timed.proto, timed.scale, plots.tcp_plots],
+    "emulated": [emulated.sctp_latency, emulated.sctp_bulk, emulated.sctp_mpi, emulated.lanes, plots.sctp_plots],
+}
+ROWS = {row.__name__.replace("_", "-"): row for rows in GROUPS.values() for row in rows}
+FEWEST_ROUNDS = 9
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="tests/compare/run", description=__doc__)
+    parser.add_argument("rows", nargs="*", metavar="ROW",
+                        help=f"{', '.join(ROWS)}; or the groups timed and emulated (default: all)")
+    parser.add_argument("--rounds", type=int, default=FEWEST_ROUNDS,
+                        help=f"paired runs of each; under {FEWEST_ROUNDS}, the table is only printed")
+    options = parser.parse_args()
+    choices = {**GROUPS, **{name: [row] for name, row in ROWS.items()}}
+    for name in options.rows:
+        if name not in choices:
+            parser.error(f"there is no row '{name}'; choose from {', '.join(choices)}")
+    if options.rounds < 1:
+        parser.error("--rounds must be at least 1")
+
+    print(*table.HEADER, sep="\n", flush=True)
+    for row in (row for name in options.rows or GROUPS for row in choices[name]):
+        start = time.monotonic()
+        lines = row(options.rounds)
+        print("".join(f"{line}\n" for line in lines), end="", flush=True)
+        if options.rounds >= FEWEST_ROUNDS:
+            table.publish(Path("docs/performance.md"), lines)
+        if not sys.stdout.isatty():
+            print(f"{row.__name__} took {time.monotonic() - start:.0f} s", file=sys.stderr)
+
+
+main()

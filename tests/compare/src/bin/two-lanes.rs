@@ -1,0 +1,108 @@
+//! Round trips of 8 bytes on one lane while another lane carries all the bulk that it can.
+//!
+//! `two-lanes poll|epoll sctp|tcp TRIPS` runs both ends on loopback, a thread each.
+
+use anyhow::{Result, bail};
+use sctp_btl_driver::{Driver, Readiness};
+use sctp_btl_proto::{Auth, Bytes, Config, Event, Name, PeerChange, PeerId, SendError};
+use std::net::{Ipv4Addr, SocketAddr};
+use std::time::{Duration, Instant};
+
+const PING: u8 = 1;
+const BULK: u8 = 2;
+const BULK_SIZE: usize = 64 << 10;
+/// Trips that are not counted, while the connection comes up and the bulk lane fills the path.
+const WARM_UP: usize = 5;
+
+fn bind<R: Readiness>(carrier: &str, rank: u32) -> Result<Driver<R>> {
+    let mut config = Config::default();
+    config.set("carrier", carrier)?;
+    let address = SocketAddr::from((Ipv4Addr::LOCALHOST, 0));
+    Ok(Driver::bind_to(config, Name::new(1, rank), Auth::key("two-lanes"), &[address])?)
+}
+
+fn echo<R: Readiness>(mut driver: Driver<R>) -> Result<()> {
+    loop {
+        driver.turn(None)?;
+        while let Some(event) = driver.poll_event() {
+            let Event::Messages(batch) = event else { continue };
+            for ping in batch.iter().filter(|message| message.tag == PING) {
+                driver.transport().send(batch.lane(), PING, &[ping.data])?;
+            }
+        }
+    }
+}
+
+/// Returns the time of each trip, and the bulk bytes that the peer acknowledged a second.
+fn ping<R: Readiness>(
+    mut driver: Driver<R>,
+    peer: PeerId,
+    trips: usize,
+) -> Result<(Vec<Duration>, f64)> {
+    let body = Bytes::from(vec![7; BULK_SIZE]);
+    let (mut times, mut bulk_sent, mut bulk_done) = (Vec::new(), 0, 0);
+    // Half of the peer's queue, so that a ping is never refused.
+    let backlog = driver.transport().config().send_queue() / 2 / BULK_SIZE as u64;
+    let start = Instant::now();
+    while times.len() < WARM_UP + trips {
+        let sent = Instant::now();
+        driver.transport().send(peer.lane(0), PING, &[&[0; 8]])?;
+        let mut answered = false;
+        while !answered {
+            while bulk_sent < bulk_done + backlog {
+                match driver.transport().send_bytes(peer.lane(1), BULK, &[], &body) {
+                    Err(SendError::WouldBlock) => break,
+                    other => bulk_sent = other? + 1,
+                }
+            }
+            driver.turn(None)?;
+            while let Some(event) = driver.poll_event() {
+                match event {
+                    Event::Messages(_) => answered = true,
+                    Event::Sent { lane, range, .. } if lane.index == 1 => bulk_done = range.end,
+                    Event::Peer { change: PeerChange::Failed(failure), .. } => bail!(failure),
+                    _ => {}
+                }
+            }
+        }
+        times.push(sent.elapsed());
+    }
+    let bulk_rate = bulk_done as f64 * BULK_SIZE as f64 / start.elapsed().as_secs_f64();
+    Ok((times.split_off(WARM_UP), bulk_rate))
+}
+
+fn measure<R: Readiness + Send + 'static>(carrier: &str, trips: usize) -> Result<()> {
+    let (mut near, mut far) = (bind::<R>(carrier, 0)?, bind::<R>(carrier, 1)?);
+    let peer = near.transport().add_peer(far.card())?;
+    far.transport().add_peer(near.card())?;
+    std::thread::spawn(|| {
+        if let Err(error) = echo(far) {
+            eprintln!("two-lanes: {error}");
+            std::process::exit(1);
+        }
+    });
+    let (mut times, bulk_rate) = ping(near, peer, trips)?;
+    times.sort_unstable();
+    let millis = |percent: usize| times[(trips * percent).div_ceil(100) - 1].as_secs_f64() * 1e3;
+    let report = serde_json::json!({
+        "p50_ms": millis(50),
+        "p90_ms": millis(90),
+        "p99_ms": millis(99),
+        "bulk_bytes_per_s": bulk_rate,
+    });
+    println!("{report}");
+    Ok(())
+}
+
+fn main() -> Result<()> {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    let [driver, carrier, trips] = &arguments[..] else {
+        bail!("usage: two-lanes poll|epoll sctp|tcp TRIPS")
+    };
+    let trips = trips.parse::<std::num::NonZeroUsize>()?.get();
+    match driver.as_str() {
+        "poll" => measure::<sctp_btl_poll::Poll>(carrier, trips),
+        "epoll" => measure::<sctp_btl_epoll::Epoll>(carrier, trips),
+        other => bail!("there is no driver {other}"),
+    }
+}
