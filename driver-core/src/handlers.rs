@@ -29,11 +29,13 @@ impl Handlers {
         self.unhandled
     }
 
+    #[inline]
     pub(crate) fn has_events(&self) -> bool {
         !self.passed.is_empty()
     }
 
     /// Runs the handlers on the core's events. Returns true if there were any of either.
+    #[inline]
     pub(crate) fn dispatch(&mut self, transport: &mut Transport) -> bool {
         let has_work = !self.by_tag.is_empty() && transport.has_events();
         if has_work {
@@ -47,6 +49,7 @@ impl Handlers {
         self.take(transport, usize::MAX);
     }
 
+    #[inline]
     pub(crate) fn poll_event(&mut self, transport: &mut Transport) -> Option<Event> {
         if self.passed.is_empty() {
             if self.by_tag.is_empty() {

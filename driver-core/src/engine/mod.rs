@@ -8,18 +8,18 @@ mod write;
 
 use crate::readiness::{Backend, Ready};
 use crate::sockets::{Role, Sockets};
-use crate::sys::transfer;
+use crate::sys::{host, transfer};
 use notices::Watchdog;
 use sctp_btl_proto::io::{Action, Input};
 use sctp_btl_proto::{Fault, Time, Transport};
 use spin::Spin;
 use std::io;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 pub(crate) struct Engine<R> {
     pub(crate) transport: Transport,
     pub(crate) sockets: Sockets<R>,
-    origin: Instant,
+    origin: u64,
     now: Time,
     ready: Vec<Ready>,
     spin: Spin,
@@ -34,7 +34,7 @@ impl<R: Backend> Engine<R> {
             watchdog: Watchdog::new(transport.config()),
             transport,
             sockets,
-            origin: Instant::now(),
+            origin: host::monotonic_nanos(),
             now: Time::ZERO,
             ready: Vec::new(),
             spin: Spin::default(),
@@ -43,7 +43,7 @@ impl<R: Backend> Engine<R> {
     }
 
     pub(crate) fn clock(&self) -> Time {
-        Time::ZERO + self.origin.elapsed()
+        Time::from_nanos(host::monotonic_nanos() - self.origin)
     }
 
     pub(crate) fn read_clock(&mut self) {

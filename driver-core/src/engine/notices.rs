@@ -45,11 +45,13 @@ impl Watchdog {
         self.shared.len()
     }
 
+    #[inline]
     pub(super) fn deadline(&self) -> Option<Time> {
         self.unfinished.first().map(|&(_, deadline)| deadline)
     }
 
     /// Notes a piece of a record. Appending keeps the list in order of deadline.
+    #[inline]
     pub(super) fn heard(&mut self, link: Link, ends_record: bool, now: Time) {
         self.unfinished.retain(|&(other, _)| other != link);
         if !ends_record {

@@ -24,6 +24,7 @@ pub(super) struct Spin {
 
 impl Spin {
     /// The socket to read in place of asking which are ready.
+    #[inline]
     pub(super) fn shortcut(&mut self, now: Time) -> Option<usize> {
         if self.streak < STREAK || self.turns_left == 0 || now > self.expires {
             return None;
@@ -34,6 +35,7 @@ impl Spin {
     }
 
     /// Notes a look at all sockets.
+    #[inline]
     pub(super) fn looked(&mut self, now: Time, without_waiting: bool, found_nothing: bool) {
         self.settled = found_nothing;
         self.turns_left = if without_waiting && found_nothing { TURNS } else { 0 };
@@ -41,6 +43,7 @@ impl Spin {
     }
 
     /// Notes that a socket had data.
+    #[inline]
     pub(super) fn heard(&mut self, token: usize) {
         self.streak = if token == self.token { self.streak.saturating_add(1) } else { 1 };
         self.token = token;

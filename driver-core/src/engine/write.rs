@@ -67,6 +67,7 @@ impl<R: Backend> Engine<R> {
     }
 }
 
+#[inline]
 fn transmit(entry: &Entry, offer: &Offer<'_>, joined: &mut Vec<u8>) -> io::Result<usize> {
     let is_tcp = matches!(entry.role, Role::Open(_, Carrier::Tcp));
     if is_tcp && offer.size() <= JOIN_LIMIT {

@@ -5,7 +5,7 @@ use sctp_btl_proto::Interface;
 use std::ffi::CStr;
 use std::net::IpAddr;
 use std::os::unix::fs::MetadataExt;
-use std::{fs, io, ptr};
+use std::{fs, io, mem, ptr};
 
 /// Every IP address of the network namespace, and whether its interface is up.
 pub(crate) fn addresses() -> io::Result<Vec<(Interface, bool)>> {
@@ -49,6 +49,16 @@ unsafe fn ip(address: *const libc::sockaddr) -> Option<IpAddr> {
             _ => None,
         }
     }
+}
+
+/// Nanoseconds on the monotonic clock. `Instant` takes several times the instructions to say it.
+#[inline]
+pub(crate) fn monotonic_nanos() -> u64 {
+    // SAFETY: a `timespec` holds only integers.
+    let mut time: libc::timespec = unsafe { mem::zeroed() };
+    // SAFETY: `time` is a valid place for the result, and with this clock nothing else can fail.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
 
 /// The most descriptors that the process may hold.

@@ -21,6 +21,7 @@ fn message(buffers: *mut iovec, count: usize) -> msghdr {
 }
 
 /// Reads a byte stream into `first` and then `second`.
+#[inline]
 pub(crate) fn read(socket: &Socket, [first, second]: [&mut [u8]; 2]) -> io::Result<usize> {
     let fd = socket.as_raw_fd();
     if first.is_empty() {
@@ -35,6 +36,7 @@ pub(crate) fn read(socket: &Socket, [first, second]: [&mut [u8]; 2]) -> io::Resu
 }
 
 /// Writes to a byte stream.
+#[inline]
 pub(crate) fn write(socket: &Socket, slices: &[IoSlice<'_>]) -> io::Result<usize> {
     restart(|| match slices {
         [only] => socket.send_with_flags(only, libc::MSG_NOSIGNAL),
@@ -72,6 +74,7 @@ pub(crate) struct Piece {
 }
 
 /// Reads all or part of one SCTP record or notification.
+#[inline]
 pub(crate) fn read_piece(socket: &Socket, into: &mut [u8]) -> io::Result<Piece> {
     const _: () = assert!(size_of::<libc::sctp_nxtinfo>() <= size_of::<libc::sctp_rcvinfo>());
     // SAFETY: these structs hold only integers.
@@ -111,6 +114,7 @@ pub(crate) fn read_piece(socket: &Socket, into: &mut [u8]) -> io::Result<Piece> 
 }
 
 /// Writes one SCTP record, whole or not at all. A socket of one association ignores the id.
+#[inline]
 pub(crate) fn write_record(
     socket: &Socket,
     association: AssocId,
@@ -139,6 +143,7 @@ fn addressed(AssocId(id): AssocId) -> libc::sctp_sndinfo {
     libc::sctp_sndinfo { snd_sid: 0, snd_flags: 0, snd_ppid: 0, snd_context: 0, snd_assoc_id: id }
 }
 
+#[inline]
 fn send_with(socket: &Socket, info: libc::sctp_sndinfo, data: &[IoSlice<'_>]) -> io::Result<usize> {
     // SAFETY: a `cmsghdr` holds only integers.
     let mut control = Control { header: unsafe { mem::zeroed() }, data: info };

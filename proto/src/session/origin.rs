@@ -38,6 +38,11 @@ impl Requests {
     pub(super) fn is_empty(&self) -> bool {
         self.shares.is_empty() && self.awaited.is_empty()
     }
+
+    #[inline]
+    pub(super) fn has_unissued(&self) -> bool {
+        !self.shares.is_empty()
+    }
 }
 
 impl Session {

@@ -110,6 +110,14 @@ impl Session {
         self.lanes[slot].outbound.end_message(&mut cx.store)
     }
 
+    /// Whether every byte and request has been put into a transmit.
+    #[inline]
+    pub(crate) fn is_all_planned(&self) -> bool {
+        !self.requests.has_unissued()
+            && self.credit.short.is_none()
+            && self.lanes.iter().all(|lane| lane.outbound.planned == lane.outbound.end)
+    }
+
     /// Spends credit on queued messages, and asks for more if one is left waiting. That one goes
     /// first next time, or small messages could starve a large one.
     #[inline]

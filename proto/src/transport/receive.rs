@@ -144,7 +144,7 @@ impl Transport {
         if let Err(fault) = result {
             return self.reject(id, fault);
         }
-        self.conns.schedule(id);
+        self.schedule_unless_quiet(id);
         if let Some(endpoint) = self.conns.get(id).and_then(Connection::endpoint) {
             self.review_parting(endpoint.peer);
         }

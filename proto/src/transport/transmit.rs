@@ -1,7 +1,7 @@
 //! Bytes go out.
 
-use super::Transport;
 use super::carrier::Parting;
+use super::{Served, Transport};
 use crate::connection::plan::Plan;
 use crate::connection::{Connection, Gate, Role};
 use crate::io::{Action, ConnId, Link, Socket};
@@ -64,9 +64,12 @@ impl Offer<'_> {
     /// The kernel took the first `len` bytes, and the rest will be offered again.
     #[inline]
     pub fn sent(self, len: usize) {
+        let Offer { transport, conn } = self;
+        transport.conns.ready.pop_front();
+        transport.conns.get_mut(conn).into_iter().for_each(|conn| conn.scheduled = false);
+        transport.advance(conn, len);
         // The others get their turn first.
-        self.transport.conns.ready.rotate_left(1);
-        self.transport.advance(self.conn, len);
+        transport.schedule_unless_quiet(conn);
     }
 
     /// The socket is full. Nothing is offered for it until
@@ -126,6 +129,21 @@ impl Transport {
     #[inline]
     pub fn has_output(&self) -> bool {
         !(self.conns.ready.is_empty() && self.conns.actions.is_empty() && self.needy.is_empty())
+    }
+
+    /// Most reads and writes leave nothing to say, and seeing that costs far less than a plan.
+    #[inline]
+    pub(super) fn schedule_unless_quiet(&mut self, id: ConnId) {
+        let is_quiet = self.served(id).is_some_and(|Served { conn, session, party, .. }| {
+            conn.plan.is_none()
+                && conn.outbox.is_empty()
+                && !conn.ack_due
+                && !party.account.has_news()
+                && session.is_all_planned()
+        });
+        if !is_quiet {
+            self.conns.schedule(id);
+        }
     }
 
     /// Returns whether the connection has a plan to offer. If not, it is no longer scheduled.
