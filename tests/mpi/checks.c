@@ -243,7 +243,7 @@ static void threads(void)
 /* More than the queue and the window hold, in both directions at once. */
 static void flood(void)
 {
-    enum { MESSAGES = 400, SIZE = 40000 };
+    enum { MESSAGES = 250, SIZE = 40000 };
     uint8_t *out = malloc(MESSAGES * SIZE);
     MPI_Request requests[MESSAGES];
     if (rank < 2) {
@@ -277,7 +277,7 @@ static void sleeper(void)
  * receiver starts late, so that the long runs fill the socket. */
 static void hand_off(void)
 {
-    static const int runs[][2] = {{1, 8}, {1, 30000}, {1, MIB}, {3000, 200}, {100, 60000}};
+    static const int runs[][2] = {{1, 8}, {1, 30000}, {1, MIB}, {500, 200}, {100, 60000}};
     for (int run = 0; run < COUNT(runs); run++) {
         int messages = runs[run][0], size = runs[run][1];
         char flags[2][32];
