@@ -6,7 +6,7 @@
 use super::plan::{Flow, Pattern};
 use super::tally::Tally;
 use anyhow::Result;
-use sctp_btl_poll::{PeerId, RegionId, Remote, Rights, SendError, Span, Transport, Wire};
+use sctp_btl_poll::{Bytes, PeerId, RegionId, Remote, Rights, SendError, Span, Transport, Wire};
 
 /// Long enough to be striped over rails.
 pub(super) const LONGEST_AREA: usize = 600_001;
@@ -162,6 +162,6 @@ impl Memory {
     }
 }
 
-fn payload(pattern: &Pattern, flow: Flow, area: Area, len: usize) -> sctp_btl_poll::Bytes {
+fn payload(pattern: &Pattern, flow: Flow, area: Area, len: usize) -> Bytes {
     pattern.payload(flow, u64::MAX - area as u64, len)
 }

@@ -9,8 +9,10 @@ use sctp_btl_poll::{Batch, Message, PeerId, Remote, SendError, Transport};
 
 /// Carries the sender's plan and the key of its region.
 const GREETING: u8 = 1;
+/// The sender has our greeting, which messages on other lanes could otherwise overtake.
+const READY: u8 = 2;
 /// The sender has finished with our region.
-const FINISHED: u8 = 2;
+const FINISHED: u8 = 3;
 
 fn data_tag(index: u64) -> u8 {
     128 + (index % 127) as u8
@@ -26,8 +28,8 @@ pub(super) struct Pair {
     greeting: Option<Vec<u8>>,
     /// From the peer's greeting.
     remote: Option<Remote>,
-    /// Messages on other lanes can overtake the greeting.
-    early: Vec<Batch>,
+    we_are_ready: bool,
+    they_are_ready: bool,
     sent: u64,
     unacknowledged: u64,
     received: u64,
@@ -45,7 +47,8 @@ impl Pair {
             memory,
             greeting: Some([&plan.to_bytes()[..], &own.to_bytes()].concat()),
             remote: None,
-            early: Vec::new(),
+            we_are_ready: false,
+            they_are_ready: false,
             sent: 0,
             unacknowledged: 0,
             received: 0,
@@ -92,6 +95,14 @@ impl Pair {
             self.unacknowledged += 1;
         }
         let Some(remote) = self.remote else { return Ok(()) };
+        if !self.we_are_ready {
+            transport.send(self.peer.lane(0), READY, &[])?;
+            self.we_are_ready = true;
+            self.unacknowledged += 1;
+        }
+        if !self.they_are_ready {
+            return Ok(());
+        }
         while self.sent < self.plan.messages {
             self.send_next(transport, pattern)?;
             self.sent += 1;
@@ -125,24 +136,20 @@ impl Pair {
 
     pub(super) fn receive(
         &mut self,
-        batch: Batch,
+        batch: &Batch,
         pattern: &Pattern,
         tally: &mut Tally,
     ) -> Result<()> {
         let lane = batch.lane().index;
-        if self.remote.is_none() && lane != 0 {
-            self.early.push(batch);
-            return Ok(());
-        }
         for message in batch.iter() {
             match message.tag {
                 _ if self.remote.is_none() => self.read_greeting(message)?,
+                READY if !self.they_are_ready => self.they_are_ready = true,
                 FINISHED if !self.they_finished => self.they_finished = true,
                 _ => self.check(lane, message, pattern, tally),
             }
         }
-        let early = std::mem::take(&mut self.early);
-        early.into_iter().try_for_each(|batch| self.receive(batch, pattern, tally))
+        Ok(())
     }
 
     fn read_greeting(&mut self, message: Message<'_>) -> Result<()> {

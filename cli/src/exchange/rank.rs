@@ -117,7 +117,7 @@ impl Rank {
             self.gone.entry(peer).or_insert_with(|| anyhow!("rank {rank}: {sign}"));
         };
         match event {
-            Event::Messages(batch) => pair.receive(batch, &self.pattern, tally)?,
+            Event::Messages(batch) => pair.receive(&batch, &self.pattern, tally)?,
             Event::Sent { range, result: Ok(()), .. } => {
                 pair.acknowledged(range.end - range.start)?
             }

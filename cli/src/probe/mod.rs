@@ -19,7 +19,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 /// The sender has finished probing the receiver.
-const FINISHED: u8 = 3;
+const FINISHED: u8 = 4;
 
 const TICK: Duration = Duration::from_millis(50);
 const GOODBYE_LIMIT: Duration = Duration::from_millis(500);
