@@ -1,4 +1,5 @@
 use crate::process::{Process, Scratch, fresh_address, program, wait_for};
+use crate::relay::Relay;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use std::io::Write;
@@ -105,6 +106,25 @@ fn a_rank_that_never_starts_is_named_with_its_address() {
         .exits(1)
         .says("peer 0.1")
         .says(&format!("{absent} over tcp (connection refused)"));
+}
+
+#[test]
+fn one_wrong_byte_is_an_error() {
+    for (offset, complaint) in [(30_000, "message 0 from rank 0"), (300_000, "the put by rank 0")] {
+        let [first, second, nowhere] = [(); 3].map(|()| fresh_address());
+        let relay = Relay::start(second, Vec::new());
+        relay.spoil(offset);
+        // On the classic wire a rank learns no address but those in its file.
+        let files = [Scratch::peers(&[first, relay.address]), Scratch::peers(&[nowhere, second])];
+        let words = "exchange --json --messages 1 --size 50000 --mca wire classic";
+        let start = |rank: usize| {
+            Process::start(&format!("{words} --peers {} --rank {rank} -v", files[rank]))
+        };
+        let receiver = start(1);
+        receiver.wait_to_say("listening as");
+        let _sender = start(0);
+        assert_eq!(receiver.exits(1).says(complaint).results()[0]["errors"], 1);
+    }
 }
 
 fn children_at_work(parent: &Process) -> Vec<Pid> {

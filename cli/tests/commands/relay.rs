@@ -1,12 +1,12 @@
-//! A TCP relay that resets its connections at chosen bytes.
+//! A TCP relay that resets its connections, or spoils the data, at chosen bytes.
 
 use crate::process::fresh_address;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::net::sockopt::set_socket_linger;
 use std::io::{self, Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, OnceLock};
 use std::thread;
 use std::time::Duration;
 
@@ -22,6 +22,7 @@ pub(crate) struct Relay {
 struct State {
     resets: AtomicUsize,
     carried: [AtomicUsize; 2],
+    spoil_at: OnceLock<usize>,
     stop: AtomicBool,
 }
 
@@ -39,6 +40,11 @@ impl Relay {
             }
         });
         relay
+    }
+
+    /// Inverts the byte at this offset of all that goes to the listener.
+    pub(crate) fn spoil(&self, offset: usize) {
+        self.state.spoil_at.set(offset).unwrap();
     }
 
     pub(crate) fn resets(&self) -> usize {
@@ -66,7 +72,11 @@ fn carry(ends: [TcpStream; 2], mut left: Allowance, state: &State) -> io::Result
         for from in (0..2).filter(|from| !watched[*from].revents().is_empty()) {
             let read = (&ends[from]).read(&mut buffer)?;
             let passed = read.min(left[from]);
-            state.carried[from].fetch_add(passed, SeqCst);
+            let before = state.carried[from].fetch_add(passed, SeqCst);
+            let spoilt = state.spoil_at.get().and_then(|offset| offset.checked_sub(before));
+            if let Some(index) = spoilt.filter(|index| from == 0 && *index < passed) {
+                buffer[index] = !buffer[index];
+            }
             (&ends[1 - from]).write_all(&buffer[..passed])?;
             left[from] -= passed;
             if passed < read {
