@@ -142,6 +142,8 @@ impl Excuses {
     ) -> Verdict {
         let cause = match change {
             PeerChange::Lost(fault) => return self.judge_fault(node, peer, *fault),
+            // The peer's answer to our goodbye was still on its way when it began a new session.
+            PeerChange::Restarted if self.closed.contains(&node) => return Ok(()),
             PeerChange::Restarted => Cause::Restarted,
             PeerChange::Failed(failure) => failure.cause,
             _ => return Ok(()),

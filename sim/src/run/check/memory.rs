@@ -14,7 +14,11 @@ pub(crate) fn check_bounds(sim: &Sim, node: NodeId, plan: &Plan, transfers: u64)
     let Some(process) = &sim.nodes[node.0].process else { return Ok(()) };
     let (usage, config) = (process.transport.usage(), process.transport.config());
     let (peers, message) = (plan.nodes as u64 - 1, plan.longest as u64);
-    let bound = config.memory_limit() + peers * PEER_RESERVE + message;
+    let mut bound = config.memory_limit() + peers * PEER_RESERVE + message;
+    if plan.classic {
+        // With no credit, reading stops only after a read, and each peer may be in mid-message.
+        bound += peers * (config.endpoint_cache() as u64 + 2 * message);
+    }
     demand!("memory", usage.receiving <= bound, "{node} holds {usage:?}; the bound is {bound}");
     let bound = bound + peers * u64::from(plan.lanes) * message + transfers * TRANSFER_COST;
     demand!("memory", usage.sending <= bound, "{node} holds {usage:?}; the bound is {bound}");
