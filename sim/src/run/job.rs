@@ -6,7 +6,7 @@ use super::mishaps::Repair;
 use super::plan::{Plan, Severity};
 use crate::dice::Dice;
 use crate::{NodeId, Sim, Wake};
-use sctp_btl_proto::{Event, Name, PeerId, Time};
+use sctp_btl_proto::{Event, Name, PeerId, PeerStatus, Time};
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
@@ -68,7 +68,7 @@ impl Job {
     pub(super) fn run(mut self) -> Verdict<Report> {
         for _ in 0..self.plan.actions {
             if self.plan.severity != Severity::Calm && self.dice.chance(self.plan.fault_rate) {
-                self.cause_mishap();
+                self.cause_mishap()?;
             } else {
                 self.work()?;
             }
@@ -117,7 +117,7 @@ impl Job {
         self.apps[node.0].peers.insert(peer, id);
     }
 
-    fn run_until(&mut self, end: Time) -> Verdict {
+    pub(super) fn run_until(&mut self, end: Time) -> Verdict {
         loop {
             let repair = self.repairs.iter().map(|&(at, _)| at).min().unwrap_or(end);
             let stop = end.min(repair).min(self.sim.now() + Duration::from_secs(2));
@@ -169,7 +169,13 @@ impl Job {
                 self.regions.released(node, region, memory)?
             }
             Event::Writable { peer, .. } => self.carry_on(node, peer)?,
-            Event::Peer { name, change, .. } => {
+            Event::Peer { peer, name, change, .. } => {
+                // A handshake that failed and was tried again shows only here.
+                if let Ok(PeerStatus { last_error: Some(fault), .. }) =
+                    self.sim.transport(node).status(peer)
+                {
+                    self.excuses.judge_fault(node, node_of(name), fault)?;
+                }
                 self.excuses.judge_change(node, node_of(name), now, &change)?;
             }
             Event::Rejected { name: Some(name), fault, .. } => {

@@ -1,5 +1,6 @@
 //! The faults that a seed picks, and their repair.
 
+use super::check::Verdict;
 use super::job::{App, Job, PATIENCE};
 use super::payload::noise;
 use super::plan::Severity;
@@ -17,15 +18,43 @@ pub(super) enum Repair {
 }
 
 impl Job {
-    pub(super) fn cause_mishap(&mut self) {
+    pub(super) fn cause_mishap(&mut self) -> Verdict {
         let (a, b) = self.any_pair();
         let fatal = self.plan.severity == Severity::Fatal;
         match self.dice.below(if fatal { 10 } else { 7 }) {
+            0 if self.dice.chance(0.5) => return self.restart_unseen(a, b),
+            5 if self.dice.chance(0.3) => return self.flood(a, b),
             0..=2 => self.reset(a, b),
             3 | 4 => self.obstruct(a, b),
             5 | 6 => self.distract(a, b),
             _ => self.destroy(a, b),
         }
+        Ok(())
+    }
+
+    /// `a` redials while `b` looks away, and `b` then writes before it reads.
+    fn restart_unseen(&mut self, a: NodeId, b: NodeId) -> Verdict {
+        if self.is_awake(b) {
+            self.send(b, a, 0, 50)?;
+            self.sim.pause(b);
+            self.sim.reset_oneway(a, b);
+            self.excuses.trouble(a, b, self.sim.now());
+            self.repairs.push((self.sim.now() + Duration::from_millis(20), Repair::Resume(b)));
+        }
+        Ok(())
+    }
+
+    /// `from` keeps sending to an application that takes nothing.
+    fn flood(&mut self, from: NodeId, to: NodeId) -> Verdict {
+        self.sim.neglect(to);
+        for _ in 0..30 {
+            if self.is_awake(from) {
+                self.send(from, to, 0, self.plan.longest.min(3000))?;
+            }
+            self.run_until(self.sim.now() + self.sim.kernel.weather.latency * 4)?;
+        }
+        self.repair_within(self.plan.peer_timeout, Repair::Resume(to));
+        Ok(())
     }
 
     fn reset(&mut self, a: NodeId, b: NodeId) {
