@@ -1,0 +1,124 @@
+//! Two real transports shake hands; then one turns hostile. The other stays within its memory,
+//! guards its regions, ends each operation once, serves its other peer and closes.
+#![no_main]
+
+use arbitrary::Arbitrary;
+use sctp_btl_fuzz::{Frame, Scene, Style};
+use sctp_btl_proto::{Bytes, Event, PeerId, RegionId, Remote, Rights, Span};
+use sctp_btl_sim::{NodeId, Sim, Wake, Weather};
+use std::time::Duration;
+
+const GUARDED: [u8; 300] = [7; 300];
+/// `memory_limit`, two peers' reserves, and one message.
+const MOST_HELD: u64 = (64 + 2 * 4 + 64) << 10;
+
+#[derive(Arbitrary, Debug)]
+enum Step {
+    Inject(Frame),
+    /// The victim's own calls, whose answers the frames may forge.
+    Send(u8, u16),
+    Put(u8),
+    Get(u8),
+    FetchAdd,
+    Pause(bool),
+    Wait(u8),
+}
+
+struct Victim {
+    sim: Sim,
+    node: NodeId,
+    hostile: PeerId,
+    open: RegionId,
+    in_progress: u64,
+    from_bystander: usize,
+    closed: bool,
+}
+
+impl Victim {
+    fn run(&mut self, span: Duration) {
+        let end = self.sim.now() + span;
+        while let Some((node, wake)) = self.sim.step(end) {
+            let (true, Wake::Event(event)) = (node == self.node, wake) else { continue };
+            assert!(self.sim.transport(node).usage().receiving <= MOST_HELD);
+            match event {
+                Event::Sent { range, .. } => self.in_progress -= range.end - range.start,
+                Event::Done { .. } => self.in_progress -= 1,
+                Event::Messages(batch) if batch.peer() != self.hostile => {
+                    self.from_bystander += batch.len();
+                }
+                Event::Messages(batch) => assert_eq!(batch.iter().count(), batch.len()),
+                Event::Closed => self.closed = true,
+                _ => {}
+            }
+        }
+    }
+
+    fn call(&mut self, step: &Step) {
+        let (transport, peer) = (self.sim.transport(self.node), self.hostile);
+        let (remote, span) = (Remote::classic(0), |len: u8| [Span::new(0, len.into())]);
+        let accepted = match *step {
+            Step::Send(lane, len) => {
+                transport.send(peer.lane(lane % 2), 0, &[&vec![1; usize::from(len % 9000)]]).is_ok()
+            }
+            Step::Put(len) => {
+                let data = Bytes::from(vec![2; len.into()]);
+                transport.put(peer, remote, &span(len), &[data]).is_ok()
+            }
+            Step::Get(len) => {
+                transport.get(peer, remote, &span(len), self.open, &span(len)).is_ok()
+            }
+            Step::FetchAdd => transport.fetch_add(peer, remote, 0, 1).is_ok(),
+            Step::Pause(on) => {
+                return if on { transport.pause(peer) } else { transport.unpause(peer) }.unwrap();
+            }
+            Step::Wait(bits) => return self.run(Duration::from_micros(1 << (bits % 24))),
+            Step::Inject(_) => false,
+        };
+        self.in_progress += u64::from(accepted);
+    }
+}
+
+libfuzzer_sys::fuzz_target!(|input: (Style, u8, Vec<Step>)| {
+    let (style, seed, steps) = input;
+    let mut weather = Weather::default();
+    weather.splits = f64::from(seed % 4) / 5.0;
+    let mut sim = Sim::with_weather(seed.into(), weather);
+    let [node, attacker, bystander] = [(); 3].map(|()| sim.add_node(style.config()).unwrap());
+    let hostile = sim.introduce(node, attacker).unwrap();
+    sim.introduce(node, bystander).unwrap();
+    let [first, second] = [attacker, bystander].map(|it| sim.introduce(it, node).unwrap().lane(0));
+    let transport = sim.transport(node);
+    let (open, open_key) = transport.register_at(0, Box::new(vec![0; 300]), Rights::ALL);
+    let (guarded, key) = transport.register_at(1024, Box::new(GUARDED.to_vec()), Rights::READ);
+    sim.transport(attacker).send(first, 0, &[]).unwrap();
+
+    let (receiver, sender) = (sim.card(node).name(), &sim.card(attacker).clone());
+    let keys = &[open_key.to_bytes(), key.to_bytes()];
+    let scene = Scene { receiver, sender, keys, order: style.order() };
+    let mut victim =
+        Victim { sim, node, hostile, open, in_progress: 0, from_bystander: 0, closed: false };
+    victim.run(Duration::from_millis(10));
+    if seed < 192 {
+        victim.sim.pause(attacker);
+    }
+    for step in &steps {
+        if let Step::Inject(frame) = step {
+            victim.sim.inject(attacker, node, &scene.encode(frame));
+        }
+        victim.call(step);
+        victim.run(Duration::from_micros(100));
+    }
+
+    victim.call(&Step::Pause(false));
+    victim.sim.transport(bystander).send(second, 0, &[b"real"]).unwrap();
+    victim.run(Duration::from_secs(10));
+    assert!(style.is_classic() || victim.from_bystander == 1);
+    assert_eq!(victim.sim.transport(node).memory(guarded).unwrap(), GUARDED);
+
+    let deadline = victim.sim.now() + Duration::from_secs(1);
+    victim.sim.transport(node).close(deadline);
+    victim.run(Duration::from_secs(2));
+    let usage = victim.sim.transport(node).usage();
+    assert!(victim.closed && victim.in_progress == 0);
+    assert_eq!((usage.sending, usage.receiving, usage.operations), (0, 0, 0));
+});
