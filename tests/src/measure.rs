@@ -5,7 +5,7 @@ use crate::{Host, Network, Node, Setup, millis, pattern};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-const RUNS: usize = 5;
+const RUNS: usize = 3;
 const EVERY_STYLE: [&str; 4] = ["tcp", "sctp_one_to_one", "sctp_one_to_many", "sctp_shared"];
 
 /// Prints a table of the named measurements. It needs SCTP, `tbf` and network namespaces.
@@ -55,16 +55,19 @@ fn two_rails_over_one(setup: &Setup) -> f64 {
 }
 
 /// The longest wait for a message, each sent when the last is acknowledged, while the busy link
-/// is cut both ways.
+/// is cut both ways. The links have a round trip of 4 ms.
 fn failover_stall(setup: &Setup) -> f64 {
     let network = Network::new(setup);
+    network.shape("netem delay 2ms");
     let [a, b] = network.pair(setup);
     a.send(&b, Load { in_flight: 1, ..Load::new(u64::MAX, &[1000]) });
     b.until_more_from(&a);
     let link = network.busier_link(|| sleep(millis(1000)));
     b.ask::<Duration>(Command::TakeLongestGap(a.rank));
     network.cut(link);
-    sleep(millis(4000));
+    b.until_more_from(&a);
+    // A second stall, in the other direction or on the next record, would come by now.
+    sleep(millis(1000));
     b.until_more_from(&a);
     a.finish(&b);
     b.ask::<Duration>(Command::TakeLongestGap(a.rank)).as_secs_f64()
@@ -79,7 +82,7 @@ fn speed_beside_frozen_peer(setup: &Setup) -> f64 {
         a.send(to, load.clone());
         to.until_more_from(&a);
         let (start, before) = (Instant::now(), to.view_of(a.rank).received.bytes);
-        sleep(millis(1000));
+        sleep(millis(100));
         let bytes = to.view_of(a.rank).received.bytes - before;
         let rate = bytes as f64 / start.elapsed().as_secs_f64();
         a.finish(to);

@@ -174,5 +174,6 @@ fn a_dead_host_is_found_whether_idle_or_busy(setup: &Setup) {
         let failure = node.until_failure_of(1);
         assert!(failure.contains("silent"), "{failure}");
     }
-    assert_eq!(busy[0].view_of(1).unknown, 1);
+    let peer = busy[0].view_of(1);
+    assert_eq!((peer.done, peer.in_flight()), (1, 0));
 }
