@@ -1,6 +1,6 @@
 //! The object that an application holds.
 
-use crate::engine::Engine;
+use crate::engine::{Engine, Until};
 use crate::handlers::Handlers;
 use crate::sockets::{Role, Sockets};
 use crate::{BindError, Interest, Readiness, Waker, interfaces, listen};
@@ -17,8 +17,9 @@ use std::{fmt, io};
 /// then take every event from [`poll_event`](Self::poll_event). Nothing happens between calls:
 /// there is no thread, and only `turn` and [`close`](Self::close) ever wait.
 ///
-/// Dropping a driver closes its sockets in order, but sends nothing that is still queued, and its
-/// peers cannot tell that from a crash. Call `close` first.
+/// Call `close` before dropping a driver. A drop closes the sockets in order, but it sends nothing
+/// that is still queued, the kernel gives up what it still holds as soon as the peer answers, and
+/// peers cannot tell it from a crash.
 pub struct Driver<R: Readiness> {
     engine: Engine<R>,
     handlers: Handlers,
@@ -95,7 +96,8 @@ impl<R: Readiness> Driver<R> {
     /// # Errors
     /// Only if poll or epoll itself fails. Trouble with a connection comes as events.
     pub fn turn(&mut self, wait: Option<Duration>) -> io::Result<()> {
-        self.advance(if self.handlers.has_events() { Some(Duration::ZERO) } else { wait })
+        let wait = if self.handlers.has_events() { Some(Duration::ZERO) } else { wait };
+        self.advance(wait, Until::Event)
     }
 
     /// The next event that no handler took.
@@ -135,13 +137,12 @@ impl<R: Readiness> Driver<R> {
     pub fn close(&mut self, limit: Duration) -> io::Result<()> {
         let deadline = self.now() + limit;
         self.engine.transport.close(deadline);
-        self.flush()?;
         while !self.engine.transport.is_closed() {
-            // What was taken leaves room in the peers' windows, and lets the wait sleep.
-            self.handlers.hold_all(&mut self.engine.transport);
-            self.advance(None)?;
+            // Taking messages gives peers the credit to finish sending.
+            self.handlers.hold(&mut self.engine.transport);
+            self.advance(None, Until::Closed)?;
         }
-        Ok(())
+        self.flush()
     }
 
     /// For a loop that hosts the driver: how long it may sleep, if no descriptor becomes ready,
@@ -169,8 +170,8 @@ impl<R: Readiness> Driver<R> {
         self.waker.clone()
     }
 
-    fn advance(&mut self, wait: Option<Duration>) -> io::Result<()> {
-        self.engine.step(wait)?;
+    fn advance(&mut self, wait: Option<Duration>, until: Until) -> io::Result<()> {
+        self.engine.step(wait, until)?;
         if self.handlers.dispatch(&mut self.engine.transport) {
             self.engine.read_clock();
         }

@@ -44,9 +44,9 @@ impl Handlers {
         has_work
     }
 
-    /// Takes all of the core's events, however many are held already.
-    pub(crate) fn hold_all(&mut self, transport: &mut Transport) {
-        self.take(transport, usize::MAX);
+    /// Takes the core's events while the application cannot, up to `memory_limit`.
+    pub(crate) fn hold(&mut self, transport: &mut Transport) {
+        self.take(transport, transport.config().memory_limit().try_into().unwrap_or(usize::MAX));
     }
 
     #[inline]

@@ -15,8 +15,7 @@ impl Waker {
         Ok((Waker(Arc::new(theirs)), ours))
     }
 
-    /// Makes the current wait return, or else the next one. It never blocks, and is safe in a
-    /// signal handler.
+    /// Makes the current wait return, or else the next one. It never blocks.
     pub fn wake(&self) {
         // A full socket already wakes the driver, and a closed one has no driver to wake.
         let _ = self.0.send_with_flags(&[0], libc::MSG_NOSIGNAL);

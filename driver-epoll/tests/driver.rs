@@ -19,6 +19,7 @@ on_every_carrier!(
     an_idle_connection_lets_the_driver_sleep,
     a_dropped_driver_delivers_what_it_wrote,
     a_restarted_process_gets_its_port_back,
+    a_close_takes_more_than_a_window_from_a_peer_that_is_still_sending,
     a_dial_to_nobody_is_refused,
     a_close_is_answered_and_keeps_its_events,
 );
@@ -127,16 +128,20 @@ fn a_dropped_driver_delivers_what_it_wrote<R: Readiness>(settings: Settings) {
     let written = a.transport().written(lane).unwrap() - 1;
     assert!(written > 0);
     drop(a);
+    assert_eq!(messages_until_lost(b), written);
+}
+
+fn messages_until_lost<R: Readiness>(mut driver: Driver<R>) -> u64 {
     let mut arrived = 0;
     loop {
-        match b.poll_event() {
+        match driver.poll_event() {
             Some(Event::Messages(batch)) => arrived += batch.len() as u64,
-            Some(Event::Peer { change: PeerChange::Lost(_), .. }) => break,
+            Some(Event::Peer { change: PeerChange::Connected { .. }, .. }) => {}
+            Some(Event::Peer { .. }) => return arrived,
             Some(_) => {}
-            None => b.turn(None).unwrap(),
+            None => driver.turn(None).unwrap(),
         }
     }
-    assert_eq!(arrived, written);
 }
 
 fn a_restarted_process_gets_its_port_back<R: Readiness>(settings: Settings) {
@@ -176,6 +181,43 @@ fn a_close_is_answered_and_keeps_its_events<R: Readiness>(settings: Settings) {
     assert!(events.iter().any(|event| matches!(event, Event::Sent { result: Ok(()), .. })));
     assert!(matches!(events.last(), Some(Event::Closed)), "{events:?}");
     peer.join().unwrap();
+}
+
+fn a_close_takes_more_than_a_window_from_a_peer_that_is_still_sending<R: Readiness>(
+    settings: Settings,
+) {
+    let mut pair = Pair::<R>::new(&[settings, &[("window", "8k")]].concat());
+    carry(&mut pair, &[1]);
+    let Pair { mut a, mut b, lane } = pair;
+    (0..100).for_each(|_| _ = a.transport().send(lane, 1, &[&[5; 1000]]).unwrap());
+    let sender = thread::spawn(move || a.close(Duration::from_secs(60)).unwrap());
+    b.close(Duration::from_secs(60)).unwrap();
+    let sizes = std::iter::from_fn(|| b.poll_event()).map(|event| match event {
+        Event::Messages(batch) => batch.len(),
+        _ => 0,
+    });
+    assert_eq!(sizes.sum::<usize>(), 100);
+    sender.join().unwrap();
+}
+
+#[test]
+fn the_classic_wire_delivers_after_a_drop_to_a_reader_that_sleeps_past_path_timeout() {
+    let settings = [
+        ("carrier", "tcp"),
+        ("wire", "classic"),
+        ("path_timeout", "300ms"),
+        ("rcvbuf", "8k"),
+        ("sndbuf", "200k"),
+    ];
+    let mut pair = Pair::<Epoll>::new(&settings);
+    carry(&mut pair, &[1]);
+    let Pair { mut a, b, lane } = pair;
+    (0..100).for_each(|_| _ = a.transport().send(lane, 1, &[&[5; 1000]]).unwrap());
+    a.flush().unwrap();
+    assert_eq!(a.transport().written(lane), Ok(101));
+    drop(a);
+    thread::sleep(Duration::from_millis(1500));
+    assert_eq!(messages_until_lost(b), 100);
 }
 
 #[test]

@@ -174,7 +174,11 @@ fn dial_own(
         if !carrier.is_sctp() {
             sys::defer_port_choice(&socket)?;
         }
-        socket.bind(&SocketAddr::new(local, 0).into())?;
+        socket.bind(&SocketAddr::new(local, 0).into()).map_err(|error| match error.kind() {
+            // The rail has lost its address, where from a connect this error means busy.
+            ErrorKind::AddrNotAvailable => io::Error::from_raw_os_error(libc::ENETDOWN),
+            _ => error,
+        })?;
     }
     match socket.connect(&remote.into()) {
         // An interrupted dial goes on in the background too.

@@ -16,6 +16,13 @@ use spin::Spin;
 use std::io;
 use std::time::Duration;
 
+/// What the caller waits for. A step does not sleep once that has come.
+#[derive(Clone, Copy)]
+pub(crate) enum Until {
+    Event,
+    Closed,
+}
+
 pub(crate) struct Engine<R> {
     pub(crate) transport: Transport,
     pub(crate) sockets: Sockets<R>,
@@ -72,17 +79,21 @@ impl<R: Backend> Engine<R> {
         Ok(())
     }
 
-    /// Flushes, waits up to `wait` unless the core has events, reads, and fires timers.
-    pub(crate) fn step(&mut self, mut wait: Option<Duration>) -> io::Result<()> {
+    /// Flushes, waits up to `wait`, reads, and fires timers.
+    pub(crate) fn step(&mut self, mut wait: Option<Duration>, until: Until) -> io::Result<()> {
         const ZERO: Option<Duration> = Some(Duration::ZERO);
+        let has_come = |transport: &Transport| match until {
+            Until::Event => transport.has_events(),
+            Until::Closed => transport.is_closed(),
+        };
         self.read_clock();
         self.flush()?;
-        if wait != ZERO && !self.transport.has_events() {
+        if wait != ZERO && !has_come(&self.transport) {
             self.report(Input::Idle);
             self.flush()?;
         }
         let deadline = self.deadline();
-        if self.transport.has_events() {
+        if has_come(&self.transport) {
             wait = ZERO;
         } else if wait != ZERO {
             wait = earlier(wait, deadline.map(|deadline| deadline.since(self.now)));

@@ -193,3 +193,24 @@ impl<R: Backend> Engine<R> {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use sctp_btl_proto::io::ConnId;
+
+    #[test]
+    fn only_a_record_that_stops_halfway_becomes_overdue_even_after_a_peel_off() {
+        let at = |seconds| Time::ZERO + Duration::from_secs(seconds);
+        let [moving, finished, stuck] = [3, 4, 5].map(|id| Link::Shared(AssocId(id)));
+        let peeled = Link::Own(ConnId::from_bits(1 << 32 | 1));
+        let mut watchdog = Watchdog::new(&Config::default());
+        [moving, finished, stuck].into_iter().for_each(|link| watchdog.heard(link, false, at(0)));
+        watchdog.heard(moving, false, at(3));
+        watchdog.heard(finished, true, at(3));
+        watchdog.rename(stuck, peeled);
+        assert_eq!((watchdog.overdue(at(4)), watchdog.overdue(at(5))), (None, Some(peeled)));
+        watchdog.forget(peeled);
+        assert_eq!((watchdog.overdue(at(5)), watchdog.overdue(at(8))), (None, Some(moving)));
+    }
+}
