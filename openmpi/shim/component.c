@@ -24,7 +24,8 @@ void sctp_btl_shim_fail(const char *text)
     sctp_btl_shim_say(0, text);
     if (NULL != error_callback) {
         /* ob1 takes the last argument as a format, so the text cannot go there. */
-        error_callback(&sctp_btl_module, MCA_BTL_ERROR_FLAGS_FATAL, NULL, "btl sctp: ending the job");
+        error_callback(&sctp_btl_module, MCA_BTL_ERROR_FLAGS_FATAL, NULL,
+                       "btl sctp: ending the job");
     }
     _Exit(EXIT_FAILURE);
 }

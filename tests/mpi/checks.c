@@ -125,7 +125,8 @@ static void strided(void)
         MPI_Sendrecv(out, 1, types[0], next, 0, in, 1, types[1], previous, 0, WORLD,
                      MPI_STATUS_IGNORE);
         for (int i = 0; i < count * stride[1]; i++) {
-            REQUIRE(in[i] == (i % stride[1] ? 0 : i / stride[1] * stride[0] * ranks + previous + 1));
+            int source = i / stride[1] * stride[0];
+            REQUIRE(in[i] == (i % stride[1] ? 0 : source * ranks + previous + 1));
         }
         MPI_Type_free(&types[0]);
         MPI_Type_free(&types[1]);
@@ -248,7 +249,8 @@ static void flood(void)
     MPI_Request requests[MESSAGES];
     if (rank < 2) {
         for (int i = 0; i < MESSAGES; i++) {
-            MPI_Isend(fill(out + i * SIZE, SIZE, i), SIZE, MPI_BYTE, 1 - rank, 0, WORLD, &requests[i]);
+            uint8_t *bytes = fill(out + i * SIZE, SIZE, i);
+            MPI_Isend(bytes, SIZE, MPI_BYTE, 1 - rank, 0, WORLD, &requests[i]);
         }
         for (int i = 0; i < MESSAGES; i++) {
             expect_pattern(SIZE, i, 1 - rank, 0, WORLD);
@@ -301,7 +303,8 @@ static void hand_off(void)
 static void spawn(void)
 {
     MPI_Comm children;
-    MPI_Comm_spawn(program, (char *[]){".", "child", NULL}, ranks, MPI_INFO_NULL, 0, WORLD, &children,
+    char *arguments[] = {".", "child", NULL};
+    MPI_Comm_spawn(program, arguments, ranks, MPI_INFO_NULL, 0, WORLD, &children,
                    MPI_ERRCODES_IGNORE);
     send_pattern(MIB, rank, rank, 0, children);
     expect_pattern(100, rank, rank, 0, children);
