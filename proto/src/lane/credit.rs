@@ -133,13 +133,17 @@ impl Account {
         Ok(())
     }
 
-    /// The application took a batch.
+    /// The application took a batch, which may hold the messages of several extras.
     #[inline]
-    pub(crate) fn consume(&mut self, cost: u64, budget: &mut Budget) {
+    pub(crate) fn consume(&mut self, mut cost: u64, budget: &mut Budget) {
         self.held -= cost;
-        let covered = self.extras.iter().enumerate().filter(|&(_, &extra)| extra <= cost);
-        if let Some((position, _)) = covered.max_by_key(|&(_, &extra)| extra) {
-            budget.extra -= self.extras.remove(position);
+        while let Some((position, &extra)) = (self.extras.iter().enumerate())
+            .filter(|&(_, &extra)| extra <= cost)
+            .max_by_key(|&(_, &extra)| extra)
+        {
+            self.extras.remove(position);
+            budget.extra -= extra;
+            cost -= extra;
         }
         self.release_idle(budget);
     }
