@@ -79,8 +79,12 @@ impl ReceivePool {
         bytes
     }
 
+    /// A pool that overflows forgets what it lent, so a small one is crowded at half its limit.
     pub(crate) fn is_crowded(&self, len: usize) -> bool {
-        class_of(len, self.limit).is_none_or(|(class, _)| self.classes[class].lent.len() >= CROWDED)
+        class_of(len, self.limit).is_none_or(|(class, size)| {
+            let lent = self.classes[class].lent.len();
+            lent >= CROWDED || lent * size >= self.limit / 2
+        })
     }
 
     pub(crate) fn idle_bytes(&self) -> usize {

@@ -1,6 +1,8 @@
 //! What peers can make a process hold, and that all of it comes back.
 
 use crate::net::{Net, pattern};
+use sctp_btl_proto::io::Socket;
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 #[test]
@@ -16,5 +18,21 @@ fn large_messages_replayed_as_one_batch_return_all_their_budget() {
         net.send(2, 1, &pattern(60_000)).unwrap();
         net.run(Duration::from_secs(1));
         assert_eq!(net.nodes[2].sent(), [Ok(())], "reset after {fuse} bytes");
+    }
+}
+
+#[test]
+fn small_messages_that_wait_pin_few_read_buffers() {
+    for limit in ["1m", "1g"] {
+        let mut net = Net::new(2, &[("memory_limit", limit)]);
+        net.nodes[1].polls = false;
+        let mut buffers = BTreeSet::new();
+        for _ in 0..200 {
+            net.send(0, 1, b"small").unwrap();
+            net.settle();
+            buffers.insert(net.nodes[1].recv_buf(Socket::Shared).unwrap().slices()[1].as_ptr());
+        }
+        assert_eq!(net.nodes[0].sent(), [Ok(()); 200]);
+        assert!(buffers.len() <= 17, "{} under a limit of {limit}", buffers.len());
     }
 }
