@@ -31,6 +31,11 @@ impl Budget {
         Budget { limit, window, standing: 0, extra: 0, waiting: VecDeque::new() }
     }
 
+    /// The application took a batch of a peer that is forgotten.
+    pub(crate) fn consume_orphan(&mut self, cost: u64) {
+        self.extra -= cost;
+    }
+
     fn free(&self) -> u64 {
         self.limit.saturating_sub(self.standing + self.extra)
     }
@@ -108,9 +113,9 @@ impl Account {
         self.release_idle(budget);
     }
 
-    /// The peer is gone from the table.
+    /// The peer is gone from the table. Its messages count as an extra until they are taken.
     pub(crate) fn forget(&mut self, budget: &mut Budget) {
-        self.held = 0;
+        budget.extra += core::mem::take(&mut self.held);
         self.close(budget);
     }
 

@@ -30,8 +30,10 @@ impl Transport {
                 }
                 peer.party.account.consume(cost, &mut self.cx.budget);
                 self.review_credit(id);
-                self.serve_budget();
+            } else {
+                self.cx.budget.consume_orphan(cost);
             }
+            self.serve_budget();
             self.cx.held -= cost;
             self.restart_reading();
             return Some(Event::Messages(batch));

@@ -1,6 +1,7 @@
 //! What peers can make a process hold, and that all of it comes back.
 
-use crate::net::{Net, pattern};
+use crate::net::{Net, Node, config, host, pattern};
+use sctp_btl_proto::Time;
 use sctp_btl_proto::io::Socket;
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -35,4 +36,28 @@ fn small_messages_that_wait_pin_few_read_buffers() {
         assert_eq!(net.nodes[0].sent(), [Ok(()); 200]);
         assert!(buffers.len() <= 17, "{} under a limit of {limit}", buffers.len());
     }
+}
+
+#[test]
+fn messages_of_peers_that_have_gone_still_count() {
+    let config = config(&[("memory_limit", "1m")]);
+    let node = |rank| {
+        let interface = format!("eth0=10.0.0.{}/24", rank + 1);
+        Node::new(config.clone(), host(rank, &[&interface], &config))
+    };
+    let mut net = Net::of((0..11).map(node).collect());
+    let server = net.nodes[0].card().clone();
+    net.nodes[0].accept_any(true);
+    net.nodes[0].polls = false;
+    for client in 1..11 {
+        net.nodes[client].add_peer(&server).unwrap();
+        net.send(client, 0, &pattern(200_000)).unwrap();
+        net.nodes[client].close(Time::from_nanos(u64::MAX));
+        net.settle();
+    }
+    let held = net.nodes[0].usage().receiving;
+    assert!(held <= 512 << 10, "{held}");
+    net.nodes[0].polls = true;
+    net.settle();
+    assert_eq!(net.nodes[0].messages().len(), 10);
 }
