@@ -12,19 +12,28 @@ const TICKS: u32 = 8;
 const MOST_SHARED: usize = 4096;
 const MOST_OWN: usize = 1024;
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stage {
+    Silent,
+    Greeted,
+    /// It served a peer and is being shut down. It is bounded in time only, since an abort would
+    /// destroy what the kernel has yet to send.
+    Served,
+}
+
 /// Connections are kept apart by what they cost and by how far they got, so that a flood of one
 /// kind displaces only its own kind.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Ticket {
     shared: bool,
-    greeted: bool,
+    stage: Stage,
     number: u64,
 }
 
 #[derive(Debug)]
 pub(crate) struct Lobby {
-    /// By `shared`, then `greeted`, then age; with the tick of arrival.
-    rooms: [[BTreeMap<u64, (ConnId, u64)>; 2]; 2],
+    /// By `shared`, then stage, then age; with the tick of arrival.
+    rooms: [[BTreeMap<u64, (ConnId, u64)>; 3]; 2],
     issued: u64,
     most_own: usize,
     tick: u64,
@@ -49,15 +58,15 @@ impl Lobby {
     }
 
     fn room(&mut self, ticket: Ticket) -> &mut BTreeMap<u64, (ConnId, u64)> {
-        &mut self.rooms[usize::from(ticket.shared)][usize::from(ticket.greeted)]
+        &mut self.rooms[usize::from(ticket.shared)][ticket.stage as usize]
     }
 
-    pub(crate) fn enter(&mut self, now: Time, conn: ConnId, shared: bool) -> Ticket {
+    pub(crate) fn enter(&mut self, now: Time, conn: ConnId, shared: bool, stage: Stage) -> Ticket {
         if self.len() == 0 {
             self.next_tick = now + self.period;
         }
         self.issued += 1;
-        let (ticket, tick) = (Ticket { shared, greeted: false, number: self.issued }, self.tick);
+        let (ticket, tick) = (Ticket { shared, stage, number: self.issued }, self.tick);
         self.room(ticket).insert(ticket.number, (conn, tick));
         ticket
     }
@@ -65,7 +74,7 @@ impl Lobby {
     /// Notes that the connection has sent a hello with our name.
     pub(crate) fn promote(&mut self, ticket: &mut Ticket) {
         let entry = self.room(*ticket).remove(&ticket.number);
-        ticket.greeted = true;
+        ticket.stage = Stage::Greeted;
         self.room(*ticket).extend(entry.map(|entry| (ticket.number, entry)));
     }
 
@@ -75,12 +84,13 @@ impl Lobby {
 
     pub(crate) fn is_full(&self, shared: bool) -> bool {
         let most = if shared { MOST_SHARED } else { self.most_own };
-        self.rooms[usize::from(shared)].iter().map(BTreeMap::len).sum::<usize>() >= most
+        let [silent, greeted, _] = &self.rooms[usize::from(shared)];
+        silent.len() + greeted.len() >= most
     }
 
     /// The oldest connection of the more crowded kind.
     pub(crate) fn victim(&self, shared: bool) -> Option<ConnId> {
-        let [silent, greeted] = &self.rooms[usize::from(shared)];
+        let [silent, greeted, _] = &self.rooms[usize::from(shared)];
         let crowded = if greeted.len() > silent.len() { greeted } else { silent };
         crowded.first_key_value().map(|(_, &(conn, _))| conn)
     }

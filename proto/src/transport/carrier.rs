@@ -2,6 +2,7 @@
 
 use super::Transport;
 use super::timers::Timer;
+use crate::connection::lobby::Stage;
 use crate::connection::{Connection, Gate, Phase, Role};
 use crate::endpoint::{Progress, Signal};
 use crate::io::{Action, AssocId, ConnId, Input, Link, LinkInfo, PathState};
@@ -87,11 +88,12 @@ impl Transport {
     fn enter_lobby(&mut self, id: ConnId) {
         let Some(conn) = self.conns.get(id).filter(|conn| conn.ticket.is_none()) else { return };
         let shared = conn.is_shared();
-        if self.lobby.is_full(shared) {
+        let stage = if conn.is_ready() { Stage::Served } else { Stage::Silent };
+        if stage != Stage::Served && self.lobby.is_full(shared) {
             self.evict(shared);
         }
         if let Some(conn) = self.conns.get_mut(id) {
-            conn.ticket = Some(self.lobby.enter(self.now, id, shared));
+            conn.ticket = Some(self.lobby.enter(self.now, id, shared, stage));
         }
     }
 

@@ -1,4 +1,4 @@
-use crate::net::{CARRIERS, Net, pattern};
+use crate::net::{CARRIERS, Net, Node, config, host, pattern};
 use sctp_btl_proto::*;
 use std::time::Duration;
 
@@ -67,5 +67,23 @@ fn close_delivers_what_was_queued_and_looks_unlike_a_crash() {
         assert_eq!(net.nodes[1].changes().last(), Some(&PeerChange::Closed));
         assert!(matches!(net.nodes[0].events.last(), Some(Event::Closed)), "{settings:?}");
         assert!(net.nodes.iter().all(|n| n.usage().connections == 0 && n.poll_timeout().is_none()));
+    }
+}
+
+#[test]
+fn close_shuts_down_in_order_however_many_peers_there_are() {
+    let config = config(&[("wire", "classic")]);
+    let node = |rank| {
+        let mut host = host(rank, &[&format!("eth0=10.0.0.{}/24", rank + 1)], &config);
+        host.descriptor_limit = 16;
+        Node::new(config.clone(), host)
+    };
+    let mut net = Net::of((0..9).map(node).collect()).introduced();
+    (1..9).for_each(|to| _ = net.send(0, to, b"last").unwrap());
+    net.settle();
+    net.nodes[0].close(Time::from_nanos(u64::MAX));
+    net.settle();
+    for node in &net.nodes[1..] {
+        assert_eq!(node.changes().last(), Some(&PeerChange::Closed));
     }
 }
