@@ -48,8 +48,9 @@ impl Transport {
 
     /// Holds back this peer's messages while those of others are delivered. They are still
     /// acknowledged, and the peer can send until its credit is spent. Other events are not held.
+    /// After [`close`](Self::close) it does nothing.
     pub fn pause(&mut self, peer: PeerId) -> Result<(), Stale> {
-        self.peers.get_mut(peer).ok_or(Stale)?.party.account.paused = true;
+        self.peers.get_mut(peer).ok_or(Stale)?.party.account.paused = self.closing.is_none();
         self.serve_budget();
         Ok(())
     }

@@ -87,3 +87,17 @@ fn close_shuts_down_in_order_however_many_peers_there_are() {
         assert_eq!(node.changes().last(), Some(&PeerChange::Closed));
     }
 }
+
+#[test]
+fn a_pause_during_close_holds_nothing_back() {
+    let mut net = Net::new(2, &[]);
+    net.send(0, 1, b"first").unwrap();
+    net.settle();
+    net.send(0, 1, b"last").unwrap();
+    let sender = net.peer(1, 0);
+    net.nodes[1].close(Time::from_nanos(u64::MAX));
+    net.nodes[1].pause(sender).unwrap();
+    net.settle();
+    assert!(matches!(net.nodes[1].events.last(), Some(Event::Closed)));
+    assert_eq!(net.nodes[1].messages().len(), 2);
+}
