@@ -67,6 +67,10 @@ impl Transport {
             if !self.conns.actions.is_empty()
                 && let Some(action) = self.conns.next_action()
             {
+                // Not when the probe was asked for, since a command does not know the time.
+                if let Action::Dial { conn, .. } = action {
+                    self.set_probe_timer(conn, self.config.dial_timeout());
+                }
                 return Some(action);
             }
             let id = self.needy.pop_front()?;

@@ -38,8 +38,7 @@ impl Transport {
         let carrier = if sctp { Carrier::SctpOneToOne } else { Carrier::Tcp };
         let route =
             Route { carrier, local: local!(self).source_for(address), remote: vec![address] };
-        let id = self.start_dial(route, Role::Probe { peer, name, due: self.now });
-        self.set_probe_timer(id, self.config.dial_timeout());
+        self.start_dial(route, Role::Probe { peer, name, due: self.now });
         Ok(())
     }
 

@@ -167,3 +167,14 @@ fn a_probe_reports_each_address_and_opens_no_session() {
     ]));
     assert!(net.nodes[1].events.is_empty() && net.links.is_empty());
 }
+
+#[test]
+fn a_probe_s_time_runs_from_its_dial() {
+    let mut net = Net::new(2, &[]);
+    let (peer, address) = (net.peer(0, 1), addresses(&["10.0.0.2:5000"])[0]);
+    let after_computing = net.now + Duration::from_secs(3600);
+    let node = &mut net.nodes[0];
+    node.probe(peer, address, false).unwrap();
+    assert!(node.poll_action(after_computing).is_some());
+    assert_eq!(node.poll_timeout(), Some(after_computing + node.config().dial_timeout()));
+}
