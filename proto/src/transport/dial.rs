@@ -65,7 +65,8 @@ impl Transport {
         };
         let Some(endpoint) = peer.endpoints.get(usize::from(id.rail)) else { return false };
         if id.rail > 0 {
-            return !endpoint.session.is_idle();
+            // Half a put pins its region until we learn whether the rest will come.
+            return !endpoint.session.is_idle() || endpoint.session.is_mid_frame();
         }
         peer.is_busy() || endpoint.insisted || endpoint.session.id != 0
     }

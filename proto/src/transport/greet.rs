@@ -8,7 +8,7 @@ use crate::endpoint::Signal;
 use crate::io::{Action, ConnId, Link, PathState};
 use crate::wire::control::{Control, Counts};
 use crate::wire::hello::{Hello, PROBE, stamp};
-use crate::{Carrier, Cause, Event, Fault, PeerChange};
+use crate::{Carrier, Event, Fault, PeerChange};
 use rand_chacha::rand_core::RngCore;
 
 /// What an association on the shared socket may send without a grant: a few small records.
@@ -146,24 +146,13 @@ impl Transport {
             }
             party.account.open(&mut cx.budget);
             if restarted {
-                self.peer_restarted(endpoint);
+                self.peers.get_mut(endpoint.peer).into_iter().for_each(|peer| peer.leaving = false);
+                self.announce(endpoint.peer, PeerChange::Restarted);
             }
             self.serve_budget();
         }
         self.become_ready(id, endpoint, resumed);
         Ok(())
-    }
-
-    fn peer_restarted(&mut self, first: EndpointId) {
-        let Some(peer) = self.peers.get_mut(first.peer) else { return };
-        peer.leaving = false;
-        // A rail in use finds out by its own handshake; one at rest might pin a region for ever.
-        for endpoint in
-            peer.endpoints.iter_mut().skip(1).filter(|e| e.conn.is_none() && e.session.is_idle())
-        {
-            endpoint.session.end(Cause::Restarted, &mut peer.party, &mut self.cx);
-        }
-        self.announce(first.peer, PeerChange::Restarted);
     }
 
     pub(super) fn become_ready(&mut self, id: ConnId, endpoint: EndpointId, resumed: bool) {

@@ -1,4 +1,5 @@
 use crate::net::{Net, Node, config, host, pattern};
+use sctp_btl_proto::io::Input;
 use sctp_btl_proto::*;
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -177,4 +178,35 @@ fn a_probe_s_time_runs_from_its_dial() {
     node.probe(peer, address, false).unwrap();
     assert!(node.poll_action(after_computing).is_some());
     assert_eq!(node.poll_timeout(), Some(after_computing + node.config().dial_timeout()));
+}
+
+#[test]
+fn half_a_put_on_a_second_rail_does_not_pin_its_region_for_ever() {
+    let mut net = nodes(&TWO_RAILS, &[("carrier", "tcp")]).introduced();
+    let peer = net.peer(0, 1);
+    let (region, remote) = net.nodes[1].register(Box::new(vec![0u8; 1 << 20]), Rights::ALL);
+    let put = |net: &mut Net| {
+        net.nodes[0].put(peer, remote, &[Span::new(0, 1 << 20)], &[vec![1; 1 << 20].into()])
+    };
+    put(&mut net).unwrap();
+    net.settle();
+
+    // The origin's host dies with the start of each rail's share delivered, and comes back.
+    put(&mut net).unwrap();
+    let rails = std::mem::take(&mut net.links);
+    for [near, far] in &rails {
+        let offer = net.nodes[0].poll_transmit().unwrap();
+        assert_eq!(offer.link(), near.link);
+        let start = offer.slices().collect::<Vec<_>>().concat()[..1000].to_vec();
+        offer.blocked();
+        net.nodes[1].read(net.now, io::Origin::record(far.link, 0), &start, usize::MAX);
+    }
+    net.nodes[0] = nodes(&TWO_RAILS, &[("carrier", "tcp")]).introduced().nodes.remove(0);
+    net.nodes[1].deregister(region).unwrap();
+    for [_, far] in rails {
+        net.tell(1, Input::Down(far.link, Fault::TimedOut));
+        net.settle();
+    }
+    assert!(net.nodes[1].changes().contains(&PeerChange::Restarted));
+    assert!(net.nodes[1].events.iter().any(|event| matches!(event, Event::Released { .. })));
 }
