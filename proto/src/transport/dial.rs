@@ -7,6 +7,7 @@ use super::timers::Timer;
 use crate::connection::{EndpointId, Role};
 use crate::endpoint::{Progress, Route, Signal, Step, Verdict};
 use crate::io::{Action, ConnId, PathState};
+use crate::peers::Peer;
 use crate::{Carrier, Cause, Fault, PeerChange, PeerId, PeerState, SendError};
 use alloc::vec;
 use core::net::SocketAddr;
@@ -216,10 +217,18 @@ impl Transport {
     fn rest(&mut self, id: EndpointId) {
         self.endpoint(id).into_iter().for_each(|endpoint| endpoint.search = None);
         self.signal(id, Signal::Closed);
-        if id.rail == 0 && self.peers.get(id.peer).is_some_and(|peer| peer.guest) {
-            self.conclude(id.peer, Ending::Quiet(Cause::Removed));
+        self.review_peer(id.peer);
+    }
+
+    /// One of the peer's endpoints has stopped, which may have been the last that a guest had.
+    fn review_peer(&mut self, id: PeerId) {
+        let unconnected = |peer: &Peer| peer.endpoints.iter().all(|e| e.conn.is_none());
+        if self.peers.get(id).is_some_and(|peer| peer.guest && unconnected(peer))
+            && !self.is_needed(EndpointId::first(id))
+        {
+            self.conclude(id, Ending::Quiet(Cause::Removed));
         }
-        self.review_parting(id.peer);
+        self.review_parting(id);
     }
 
     fn give_up(&mut self, id: EndpointId) {
@@ -246,7 +255,7 @@ impl Transport {
             self.conclude(id.peer, Ending::Failed(cause));
         } else {
             self.end_endpoint(id, cause, Signal::Failed);
-            self.review_parting(id.peer);
+            self.review_peer(id.peer);
         }
     }
 }

@@ -210,3 +210,24 @@ fn half_a_put_on_a_second_rail_does_not_pin_its_region_for_ever() {
     assert!(net.nodes[1].changes().contains(&PeerChange::Restarted));
     assert!(net.nodes[1].events.iter().any(|event| matches!(event, Event::Released { .. })));
 }
+
+#[test]
+fn an_accepted_name_that_reached_only_a_second_rail_is_forgotten() {
+    for reset in [false, true] {
+        let mut net = nodes(&TWO_RAILS, &[("carrier", "tcp")]).introduced();
+        let (peer, guest) = (net.peer(0, 1), net.peer(1, 0));
+        net.nodes[1].remove_peer(guest).unwrap();
+        net.nodes[1].accept_any(true);
+        let data = [vec![1; 1 << 20].into()];
+        net.nodes[0].put(peer, Remote::classic(0), &[Span::new(0, 1 << 20)], &data).unwrap();
+        let _first_rail_s_dial = net.nodes[0].poll_action(Time::ZERO);
+        net.settle();
+        assert!(net.nodes[1].peer(Name::new(1, 0)).is_some());
+        if reset {
+            net.reset_links();
+        }
+        net.nodes[0].remove_peer(peer).unwrap();
+        net.settle();
+        assert_eq!(net.nodes[1].peer(Name::new(1, 0)), None, "reset: {reset}");
+    }
+}
