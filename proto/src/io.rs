@@ -107,7 +107,8 @@ pub enum Input {
     Path(Link, SocketAddr, PathState),
     /// A socket that was [`blocked`](Offer::blocked) has room.
     Writable(Socket),
-    /// The kernel took this many bytes of an offer that was [held](Offer::hold).
+    /// The kernel took this many bytes of an offer that was [held](Offer::hold). If its association
+    /// was peeled off meanwhile, name it as [`Link::Own`].
     Written(Link, usize),
     /// [`Action::PeelOff`] succeeded: the association is [`Link::Own`] from now on.
     Peeled(ConnId),
