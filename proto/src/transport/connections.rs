@@ -17,7 +17,7 @@ pub(super) struct Connections {
     /// An id stays taken until the driver has been told to close its descriptor, so that a
     /// driver's table never has two claims on one index.
     ids: SlotMap<DefaultKey, ()>,
-    table: SecondaryMap<DefaultKey, Connection>,
+    table: SecondaryMap<DefaultKey, Box<Connection>>,
     pub(super) associations: AssocTable<ConnId>,
     pub(super) actions: VecDeque<Action>,
     /// Those that may have something to write.
@@ -46,18 +46,19 @@ impl Connections {
         if let Some(Link::Shared(association)) = link {
             self.associations.insert(association, id);
         }
-        self.table.insert(id.0, Connection::new(link.unwrap_or(Link::Own(id)), carrier, role));
+        self.table
+            .insert(id.0, Box::new(Connection::new(link.unwrap_or(Link::Own(id)), carrier, role)));
         id
     }
 
     #[inline]
     pub(super) fn get(&self, id: ConnId) -> Option<&Connection> {
-        self.table.get(id.0)
+        self.table.get(id.0).map(Box::as_ref)
     }
 
     #[inline]
     pub(super) fn get_mut(&mut self, id: ConnId) -> Option<&mut Connection> {
-        self.table.get_mut(id.0)
+        self.table.get_mut(id.0).map(Box::as_mut)
     }
 
     #[inline]
@@ -74,7 +75,7 @@ impl Connections {
         id: ConnId,
         close: Option<fn(Link) -> Action>,
     ) -> Option<Connection> {
-        let conn = self.table.remove(id.0)?;
+        let conn = *self.table.remove(id.0)?;
         self.peeled -= usize::from(conn.peeled);
         self.leaving -= usize::from(conn.role == Role::Leaving);
         match conn.link {

@@ -38,6 +38,7 @@ use crate::io::{ConnId, Socket};
 use crate::peers::{Peer, ProcTable};
 use crate::session::{Context, Party, Session};
 use crate::{Auth, Card, Config, ConfigError, Host, PeerId, Time, Wire};
+use alloc::boxed::Box;
 use alloc::collections::VecDeque;
 use alloc::vec::Vec;
 use bytes::BytesMut;
@@ -68,7 +69,8 @@ pub struct Transport {
     /// The latest time that a driver has given.
     now: Time,
     cx: Context,
-    peers: ProcTable<Peer>,
+    /// Boxed, so that the room which the table keeps for growth is small.
+    peers: ProcTable<Box<Peer>>,
     accept_any: bool,
     guests: usize,
     /// Endpoints that may need a dial, which needs the time.
@@ -168,7 +170,7 @@ impl Transport {
     fn served(&mut self, id: ConnId) -> Option<Served<'_>> {
         let conn = self.conns.get_mut(id)?;
         let EndpointId { peer, rail } = conn.endpoint()?;
-        let Peer { party, endpoints, .. } = self.peers.get_mut(peer)?;
+        let Peer { party, endpoints, .. } = &mut **self.peers.get_mut(peer)?;
         let session = &mut endpoints[usize::from(rail)].session;
         Some(Served { conn, session, party, cx: &mut self.cx })
     }

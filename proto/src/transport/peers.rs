@@ -19,7 +19,7 @@ impl Transport {
         }
         let local = local!(self);
         local.check(card)?;
-        let id = self.peers.find_or_insert(card.name, |id| Peer::new(id, card, local));
+        let id = self.peers.find_or_insert(card.name, |id| Peer::new(id, card, local).into());
         if let Some(peer) = self.peers.get_mut(id) {
             peer.update(card, local);
             self.guests -= usize::from(core::mem::take(&mut peer.guest));
@@ -92,9 +92,9 @@ impl Transport {
         }
         self.guests += 1;
         let local = local!(self);
-        Ok(self
-            .peers
-            .find_or_insert(card.name, |id| Peer { guest: true, ..Peer::new(id, card, local) }))
+        Ok(self.peers.find_or_insert(card.name, |id| {
+            Peer { guest: true, ..Peer::new(id, card, local) }.into()
+        }))
     }
 
     /// Drops a peer whose sessions have ended.
