@@ -38,7 +38,7 @@ impl Session {
     }
 
     /// Queues a copy on the native wire, if the lane accepts it and its last buffer has room.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn pack(
         &mut self,
         index: u8,

@@ -16,7 +16,7 @@ impl Transport {
     ///
     /// Nothing is written until the driver's next turn or flush, so that many messages can share
     /// a system call. On the classic wire each part starts an SCTP message.
-    #[inline]
+    #[inline(always)]
     pub fn send(&mut self, to: Lane, tag: u8, parts: &[&[u8]]) -> Result<u64, SendError> {
         let payload = Payload { parts, in_place: None };
         self.pack(to, tag, payload).map_or_else(|| self.send_payload(to, tag, payload), Ok)
@@ -88,7 +88,7 @@ impl Transport {
 
     /// The short way, for a copy that joins others in a buffer on a connection that is up. It
     /// changes nothing when it declines; `send_payload` then takes the message or says why not.
-    #[inline]
+    #[inline(always)]
     fn pack(&mut self, to: Lane, tag: u8, payload: Payload<'_>) -> Option<u64> {
         let peer = self.peers.get_mut(to.peer)?;
         let is_allowed = self.closing.is_none()
