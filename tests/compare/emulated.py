@@ -67,7 +67,7 @@ def sctp_mpi(rounds: int) -> list[str]:
 
 
 def lanes(rounds: int) -> list[str]:
-    results = reports({f"{driver} {carrier}": [PROGRAMS / "two-lanes", driver, carrier, 100]
+    results = reports({f"{driver} {carrier}": [PROGRAMS / "two-lanes", driver, carrier, 200]
                        for driver in DRIVERS for carrier in ("sctp", "tcp")}, rounds, LOSSY_LINK)
 
     def field(carrier: str, name: str, factor: float) -> dict[str, Samples]:

@@ -7,8 +7,10 @@ use super::channel::{Channel, Handle, Note, Pattern, Step};
 use super::socket::Socket;
 use super::{Side, Wait};
 use anyhow::{Context, Result};
+use bytes::BytesMut;
 use sctp_btl_poll::{Carrier, Config};
 
+const PAGE: usize = 4096;
 const NOTE_SIZE: usize = 512;
 const TCP_PACK: usize = 256 << 10;
 /// The most that fits one chunk on loopback, rounded down.
@@ -19,14 +21,24 @@ pub(super) struct Bare {
     pattern: Pattern,
     size: usize,
     per_write: u64,
-    outgoing: Vec<u8>,
-    incoming: Vec<u8>,
+    outgoing: BytesMut,
+    incoming: BytesMut,
+}
+
+/// A buffer that starts on a page. Some processors copy several times slower to a place just past
+/// the source's offset in its page, which is where the allocator puts a large buffer.
+fn aligned(len: usize) -> BytesMut {
+    let mut bytes = BytesMut::zeroed(len + PAGE);
+    let mut bytes = bytes.split_off(bytes.as_ptr().align_offset(PAGE));
+    bytes.truncate(len);
+    bytes.fill(b'x');
+    bytes
 }
 
 impl Bare {
     pub(super) fn open(config: &Config, side: &Side, wait: Wait) -> Result<Bare> {
         let socket = Socket::open(config, side, wait)?;
-        let (outgoing, incoming) = (vec![0], vec![0]);
+        let (outgoing, incoming) = (aligned(1), aligned(1));
         Ok(Bare { socket, pattern: Pattern::Latency, size: 1, per_write: 1, outgoing, incoming })
     }
 }
@@ -53,8 +65,8 @@ impl Channel for Bare {
         (self.pattern, self.size) = (step.pattern, step.size.max(1));
         let packed = (pack / self.size).max(1);
         self.per_write = if step.flush { 1 } else { packed as u64 };
-        self.outgoing = vec![b'x'; packed * self.size];
-        self.incoming = self.outgoing.clone();
+        self.outgoing = aligned(packed * self.size);
+        self.incoming = aligned(packed * self.size);
         Ok(Handle::default())
     }
 

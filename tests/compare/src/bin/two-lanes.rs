@@ -4,15 +4,17 @@
 
 use anyhow::{Result, bail};
 use sctp_btl_driver::{Driver, Readiness};
-use sctp_btl_proto::{Auth, Bytes, Config, Event, Name, PeerChange, PeerId, SendError};
+use sctp_btl_proto::{Auth, Bytes, Config, Event, Name, PeerChange, PeerId};
 use std::net::{Ipv4Addr, SocketAddr};
 use std::time::{Duration, Instant};
 
 const PING: u8 = 1;
 const BULK: u8 = 2;
 const BULK_SIZE: usize = 64 << 10;
+/// Pings keep to the clock, answered or not, so that a stall counts for as long as it lasts.
+const INTERVAL: Duration = Duration::from_millis(10);
 /// Trips that are not counted, while the connection comes up and the bulk lane fills the path.
-const WARM_UP: usize = 5;
+const WARM_UP: usize = 30;
 
 fn bind<R: Readiness>(carrier: &str, rank: u32) -> Result<Driver<R>> {
     let mut config = Config::default();
@@ -41,34 +43,36 @@ fn ping<R: Readiness>(
 ) -> Result<(Vec<Duration>, f64)> {
     let body = Bytes::from(vec![7; BULK_SIZE]);
     let (mut times, mut bulk_sent, mut bulk_done) = (Vec::new(), 0, 0);
-    // Half of the peer's queue, so that a ping is never refused.
+    // Half of the peer's queue, so that no send is refused.
     let backlog = driver.transport().config().send_queue() / 2 / BULK_SIZE as u64;
-    let start = Instant::now();
+    let (start, mut due) = (Instant::now(), Duration::ZERO);
     while times.len() < WARM_UP + trips {
-        let sent = Instant::now();
-        driver.transport().send(peer.lane(0), PING, &[&[0; 8]])?;
-        let mut answered = false;
-        while !answered {
-            while bulk_sent < bulk_done + backlog {
-                match driver.transport().send_bytes(peer.lane(1), BULK, &[], &body) {
-                    Err(SendError::WouldBlock) => break,
-                    other => bulk_sent = other? + 1,
+        let now = start.elapsed();
+        if due <= now {
+            let stamp = (now.as_nanos() as u64).to_ne_bytes();
+            driver.transport().send(peer.lane(0), PING, &[&stamp])?;
+            due += INTERVAL;
+        }
+        while bulk_sent < bulk_done + backlog {
+            bulk_sent = driver.transport().send_bytes(peer.lane(1), BULK, &[], &body)? + 1;
+        }
+        driver.turn(Some(due.saturating_sub(now)))?;
+        while let Some(event) = driver.poll_event() {
+            match event {
+                Event::Messages(batch) => {
+                    for reply in batch.iter() {
+                        let sent = Duration::from_nanos(u64::from_ne_bytes(reply.data.try_into()?));
+                        times.push(start.elapsed() - sent);
+                    }
                 }
-            }
-            driver.turn(None)?;
-            while let Some(event) = driver.poll_event() {
-                match event {
-                    Event::Messages(_) => answered = true,
-                    Event::Sent { lane, range, .. } if lane.index == 1 => bulk_done = range.end,
-                    Event::Peer { change: PeerChange::Failed(failure), .. } => bail!(failure),
-                    _ => {}
-                }
+                Event::Sent { lane, range, .. } if lane.index == 1 => bulk_done = range.end,
+                Event::Peer { change: PeerChange::Failed(failure), .. } => bail!(failure),
+                _ => {}
             }
         }
-        times.push(sent.elapsed());
     }
     let bulk_rate = bulk_done as f64 * BULK_SIZE as f64 / start.elapsed().as_secs_f64();
-    Ok((times.split_off(WARM_UP), bulk_rate))
+    Ok((times[WARM_UP..][..trips].to_vec(), bulk_rate))
 }
 
 fn measure<R: Readiness + Send + 'static>(carrier: &str, trips: usize) -> Result<()> {
