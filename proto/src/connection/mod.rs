@@ -199,7 +199,6 @@ impl Connection {
     /// Whether a native SCTP record was written for this connection.
     #[inline]
     pub(crate) fn accepts_stamp(&self, stamp: u32) -> bool {
-        let before_hello = || self.handshake().is_some_and(|handshake| handshake.claim().is_none());
-        stamp == self.stamp_in || (stamp == 0 && before_hello())
+        stamp == self.stamp_in || (stamp == 0 && !self.is_ready())
     }
 }

@@ -1,4 +1,6 @@
 use crate::net::{CARRIERS, Net, Node, config, host, pattern};
+use crate::solo::Solo;
+use sctp_btl_proto::io::{Action, Input, Origin};
 use sctp_btl_proto::*;
 use std::time::Duration;
 
@@ -100,4 +102,37 @@ fn a_pause_during_close_holds_nothing_back() {
     net.settle();
     assert!(matches!(net.nodes[1].events.last(), Some(Event::Closed)));
     assert_eq!(net.nodes[1].messages().len(), 2);
+}
+
+/// Carries all that `from` has to write, stamps included.
+fn pass(from: &mut Solo, to: &mut Solo) {
+    while let Some(offer) = from.node.poll_transmit() {
+        let (stamp, bytes) = (offer.stamp(), offer.slices().collect::<Vec<_>>().concat());
+        offer.sent(bytes.len());
+        to.node.read(Time::ZERO, Origin::record(to.link, stamp), &bytes, usize::MAX);
+    }
+}
+
+#[test]
+fn a_hello_from_before_an_unread_restart_only_costs_a_redial() {
+    for answered_first in [false, true] {
+        let [mut late, mut other] = [(0, 1), (1, 0)].map(|(me, peer)| {
+            let (me, peer) = (Name::new(1, me), Name::new(1, peer));
+            Solo::new("native", Carrier::SctpOneToMany, me, peer, [ByteOrder::Big; 2]).dialled()
+        });
+        let early_hello = if answered_first { other.drain().concat() } else { Vec::new() };
+        pass(&mut late, &mut other);
+        late.tell(Input::Restarted(late.link, late.info));
+        late.read(&early_hello);
+        pass(&mut late, &mut other);
+        pass(&mut other, &mut late);
+
+        other.drain();
+        assert_eq!(other.actions, [Action::Shutdown(other.link)]);
+        late.tell(Input::Down(late.link, Fault::Ended));
+        for (solo, fault) in [(late, Fault::Ended), (other, Fault::Busy)] {
+            let status = solo.node.status(solo.peer).unwrap();
+            assert_eq!((status.state, status.last_error), (PeerState::Connecting, Some(fault)));
+        }
+    }
 }
