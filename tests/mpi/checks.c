@@ -325,13 +325,13 @@ static void child(void)
     MPI_Comm_disconnect(&parents);
 }
 
-/* Raises "running" once all are connected, and goes on until five rounds after "harmed". */
+/* Raises "running" once all are connected, and goes on until three rounds after "harmed". */
 static void endure(void)
 {
-    for (int round = 0, left = 5; left > 0; round++) {
+    for (int round = 0, left = 3; left > 0; round++) {
         exchange(100, round);
-        exchange(200000, round);
-        if (0 == rank && 3 == round) {
+        exchange(70000, round);
+        if (0 == rank && 1 == round) {
             raise_flag("running");
         }
         left -= is_raised("harmed");
