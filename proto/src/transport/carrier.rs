@@ -155,6 +155,12 @@ impl Transport {
 
     /// The same association is a new connection. An endpoint keeps it, as if it had dialled.
     fn restart(&mut self, id: ConnId, info: LinkInfo) {
+        let session = self.conns.get(id).and_then(|conn| self.session_of(conn));
+        let mut lanes = session.into_iter().flat_map(|session| &session.lanes);
+        if self.is_classic() && lanes.any(|lane| lane.outbound.is_in_doubt()) {
+            // Half a frame may have entered it, and with no stamps our next bytes would finish that.
+            return self.lose(id, Fault::Reset, Parting::Abort);
+        }
         let Some(conn) = self.conns.get_mut(id) else { return };
         let role = match conn.role {
             Role::Probe { .. } => return self.lose(id, Fault::Reset, Parting::Abort),
