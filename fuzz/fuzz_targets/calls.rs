@@ -161,7 +161,7 @@ impl Pair {
             Call::AcceptAny(on) => transport.accept_any(on),
             Call::Connect(peer) => drop(transport.connect(peer)),
             Call::Probe(peer, sctp) => {
-                drop(transport.probe(peer, card.addresses().next().unwrap(), sctp))
+                _ = transport.probe(peer, card.addresses().next().unwrap(), sctp);
             }
             Call::Pause(peer, true) => drop(transport.pause(peer)),
             Call::Pause(peer, false) => drop(transport.unpause(peer)),
@@ -184,7 +184,7 @@ impl Pair {
             Call::Action => drop(transport.poll_action(now)),
             Call::Transmit(outcome) => side.transmit(outcome),
             Call::Receive(origin, bytes, true) => {
-                drop(transport.receive(now, origin, bytes.into()))
+                _ = transport.receive(now, origin, bytes.into());
             }
             Call::Receive(origin, bytes, false) => side.read(now, origin, &bytes),
             call => side.in_progress += u64::from(side.submit(call, key)),
