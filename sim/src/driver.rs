@@ -27,6 +27,9 @@ pub(crate) struct Process {
     completions: Vec<(Link, usize)>,
     /// Time-outs in a row after which the next deadline had already passed.
     overdue: usize,
+    /// Bytes read since the last look for an action, and the most that this has been.
+    burst: usize,
+    pub(crate) longest_burst: usize,
 }
 
 impl Process {
@@ -38,7 +41,14 @@ impl Process {
             unread: BTreeSet::new(),
             completions: Vec::new(),
             overdue: 0,
+            burst: 0,
+            longest_burst: 0,
         }
+    }
+
+    fn count_read(&mut self, len: usize) {
+        self.burst += len;
+        self.longest_burst = self.longest_burst.max(self.burst);
     }
 
     pub(crate) fn descriptors(&self) -> usize {
@@ -224,6 +234,7 @@ impl Driver<'_> {
         };
         let Some(mut buffer) = buffer else {
             let Some(Item::Data { bytes, .. }) = self.kernel.read(end, most) else { return };
+            self.process.count_read(most);
             let known = self.process.transport.receive(now, origin, bytes).is_ok();
             self.kernel.stats.late_events += u64::from(!known);
             return self.trace(format_args!("handed in {most} bytes of {origin:?}"));
@@ -243,10 +254,12 @@ impl Driver<'_> {
         }
         assert!(filled > 0, "{} gave no room to read into", self.node);
         buffer.filled(now, origin, filled);
+        self.process.count_read(filled);
         self.trace(format_args!("read {filled} bytes of {origin:?}"));
     }
 
     fn act(&mut self) -> bool {
+        self.process.burst = 0;
         let Some(action) = self.process.transport.poll_action(self.kernel.now()) else {
             return false;
         };

@@ -6,7 +6,7 @@ use super::mishaps::Repair;
 use super::plan::{Plan, Severity};
 use crate::dice::Dice;
 use crate::{NodeId, Sim, Wake};
-use sctp_btl_proto::{Event, Name, PeerId, PeerStatus, Time};
+use sctp_btl_proto::{Event, Fault, Name, PeerId, PeerStatus, Time};
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
@@ -178,6 +178,8 @@ impl Job {
                 }
                 self.excuses.judge_change(node, node_of(name), now, &change)?;
             }
+            // The caller's name was stuck behind a stalled peer's data on its shared socket.
+            Event::Rejected { fault: Fault::Unproven, .. } => self.excuses.detour(),
             Event::Rejected { name: Some(name), fault, .. } => {
                 self.excuses.judge_fault(node, node_of(name), fault)?;
             }

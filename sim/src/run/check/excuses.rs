@@ -19,7 +19,7 @@ pub(crate) struct Excuses {
     classic: bool,
     peer_timeout: Duration,
     troubles: BTreeMap<(NodeId, NodeId), Trouble>,
-    /// Some connection may have had to move to another path or carrier.
+    /// Some connection may have had to be made again, which only the native wire survives.
     detour: bool,
     crashed: BTreeSet<NodeId>,
     removed: BTreeSet<(NodeId, NodeId)>,

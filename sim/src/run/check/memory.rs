@@ -16,8 +16,10 @@ pub(crate) fn check_bounds(sim: &Sim, node: NodeId, plan: &Plan, transfers: u64)
     let (peers, message) = (plan.nodes as u64 - 1, plan.longest as u64);
     let mut bound = config.memory_limit() + peers * PEER_RESERVE + message;
     if plan.classic {
-        // With no credit, reading stops only after a read, and each peer may be in mid-message.
-        bound += peers * (config.endpoint_cache() as u64 + 2 * message);
+        // With no credit, reading stops only when the driver next looks for an action, and each
+        // peer may be in mid-message.
+        let read = config.endpoint_cache().max(process.longest_burst) as u64;
+        bound += peers * (read + 2 * message);
     }
     demand!("memory", usage.receiving <= bound, "{node} holds {usage:?}; the bound is {bound}");
     let bound = bound + peers * u64::from(plan.lanes) * message + transfers * TRANSFER_COST;
