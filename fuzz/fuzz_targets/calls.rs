@@ -20,7 +20,7 @@ enum Call {
     Remove(PeerId),
     AcceptAny(bool),
     Connect(PeerId),
-    Probe(PeerId, bool),
+    Probe(PeerId, Carrier),
     Pause(PeerId, bool),
     Inspect(Lane),
     Send(PeerId, u8, u16, bool),
@@ -160,8 +160,8 @@ impl Pair {
             Call::Remove(peer) => drop(transport.remove_peer(peer)),
             Call::AcceptAny(on) => transport.accept_any(on),
             Call::Connect(peer) => drop(transport.connect(peer)),
-            Call::Probe(peer, sctp) => {
-                _ = transport.probe(peer, card.addresses().next().unwrap(), sctp);
+            Call::Probe(peer, carrier) => {
+                _ = transport.probe(peer, card.addresses().next().unwrap(), carrier);
             }
             Call::Pause(peer, true) => drop(transport.pause(peer)),
             Call::Pause(peer, false) => drop(transport.unpause(peer)),

@@ -92,7 +92,7 @@ impl BitOr for Rights {
 }
 
 /// The key to a region, which its owner sends to those who may use it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 #[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub struct Remote(pub(crate) u128);
 
@@ -110,6 +110,13 @@ impl Remote {
     /// Undoes [`to_bytes`](Remote::to_bytes).
     pub const fn from_bytes(bytes: [u8; 16]) -> Remote {
         Remote(u128::from_be_bytes(bytes))
+    }
+}
+
+/// Leaves out the key, which is a secret.
+impl fmt::Debug for Remote {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Remote").finish_non_exhaustive()
     }
 }
 

@@ -1,7 +1,7 @@
 //! Each address and carrier that is probed, and what is known of it.
 
 use crate::job::carrier_name;
-use sctp_btl_poll::{Card, Event, Fault, PeerId, Transport};
+use sctp_btl_poll::{Card, Carrier, Event, Fault, PeerId, Transport};
 use serde::Serialize;
 use std::collections::BTreeMap;
 use std::fmt;
@@ -98,7 +98,8 @@ impl Routes {
                 if due > now || self.dials >= MAX_DIALS {
                     continue;
                 }
-                match transport.probe(peer, route.address, route.sctp) {
+                let carrier = if route.sctp { Carrier::SctpOneToOne } else { Carrier::Tcp };
+                match transport.probe(peer, route.address, carrier) {
                     Ok(()) => {
                         route.state = State::Dialling { is_last: *is_running };
                         self.dials += 1;

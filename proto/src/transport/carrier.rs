@@ -3,7 +3,7 @@
 use super::Transport;
 use super::timers::Timer;
 use crate::connection::lobby::Stage;
-use crate::connection::{Connection, Gate, Phase, Role};
+use crate::connection::{Connection, EndpointId, Gate, Phase, Role};
 use crate::endpoint::{Progress, Signal};
 use crate::io::{Action, AssocId, ConnId, Input, Link, LinkInfo, PathState};
 use crate::wire::control::Control;
@@ -115,7 +115,7 @@ impl Transport {
         if let Some(peer) =
             name.and_then(|name| self.peers.find(name)).filter(|_| self.closing.is_none())
         {
-            self.signal(crate::connection::EndpointId::first(peer), Signal::Needed);
+            self.signal(EndpointId::first(peer), Signal::Needed);
         }
     }
 
@@ -184,12 +184,7 @@ impl Transport {
     }
 
     /// The association outlives the session, for the restarted peer to name itself on.
-    fn restart_classic(
-        &mut self,
-        id: ConnId,
-        endpoint: crate::connection::EndpointId,
-        info: LinkInfo,
-    ) {
+    fn restart_classic(&mut self, id: ConnId, endpoint: EndpointId, info: LinkInfo) {
         self.conns.get_mut(id).into_iter().for_each(|conn| conn.role = Role::Stranger);
         self.endpoint(endpoint).into_iter().for_each(|endpoint| endpoint.conn = None);
         self.break_session(endpoint, Fault::Reset);

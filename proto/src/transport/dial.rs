@@ -24,19 +24,20 @@ impl Transport {
         Ok(())
     }
 
-    /// Finds out whether the peer answers at one address, over SCTP or TCP, with one dial that
-    /// leaves its other connections alone. [`Event::Probed`](crate::Event::Probed) follows.
+    /// Finds out whether the peer answers at one address, with one dial that leaves its other
+    /// connections alone; so SCTP is probed one-to-one, which a peer of either style answers.
+    /// [`Event::Probed`](crate::Event::Probed) follows.
     pub fn probe(
         &mut self,
         peer: PeerId,
         address: SocketAddr,
-        sctp: bool,
+        carrier: Carrier,
     ) -> Result<(), SendError> {
         let name = self.open_peer(peer)?.party.name;
         if self.is_classic() {
             return Err(SendError::Unsupported);
         }
-        let carrier = if sctp { Carrier::SctpOneToOne } else { Carrier::Tcp };
+        let carrier = if carrier.is_sctp() { Carrier::SctpOneToOne } else { carrier };
         let route =
             Route { carrier, local: local!(self).source_for(address), remote: vec![address] };
         self.start_dial(route, Role::Probe { peer, name, due: self.now });

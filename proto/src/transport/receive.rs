@@ -6,7 +6,7 @@ use crate::connection::flight::{Limits, MAX_RECORD, MAX_WANTS};
 use crate::connection::{Connection, Role};
 use crate::io::{ConnId, Link, Origin, Socket};
 use crate::reassembly::Piece;
-use crate::session::Source;
+use crate::session::{Session, Source};
 use crate::wire::control::{Control, GRANTED, MAX_BODY, PROMPT};
 use crate::wire::{WireLane, kind};
 use crate::{Bytes, Fault, Header, Stale, Time};
@@ -107,7 +107,7 @@ impl Transport {
     }
 
     #[inline]
-    pub(super) fn session_of(&self, conn: &Connection) -> Option<&crate::session::Session> {
+    pub(super) fn session_of(&self, conn: &Connection) -> Option<&Session> {
         let id = conn.endpoint()?;
         Some(&self.peers.get(id.peer)?.endpoints[usize::from(id.rail)].session)
     }

@@ -154,7 +154,7 @@ fn a_probe_reports_each_address_and_opens_no_session() {
     let mut net = Net::new(3, &[]);
     let peer = net.peer(0, 1);
     for address in addresses(&["10.0.0.2:5000", "10.0.0.3:5000", "10.0.0.9:5000"]) {
-        net.nodes[0].probe(peer, address, false).unwrap();
+        net.nodes[0].probe(peer, address, Carrier::Tcp).unwrap();
         net.settle();
     }
     let results = net.nodes[0].events.iter().map(|event| match event {
@@ -175,7 +175,7 @@ fn a_probe_s_time_runs_from_its_dial() {
     let (peer, address) = (net.peer(0, 1), addresses(&["10.0.0.2:5000"])[0]);
     let after_computing = net.now + Duration::from_secs(3600);
     let node = &mut net.nodes[0];
-    node.probe(peer, address, false).unwrap();
+    node.probe(peer, address, Carrier::Tcp).unwrap();
     assert!(node.poll_action(after_computing).is_some());
     assert_eq!(node.poll_timeout(), Some(after_computing + node.config().dial_timeout()));
 }
