@@ -12,6 +12,10 @@ STYLES = {"one-to-many": "0", "one-to-one": "1"}
 GUEST_SECONDS = 3600
 # Open MPI 1.6's SCTP component, one-to-one, counted as in `mpi_sctp`.
 ORIGINAL_INSTRUCTIONS = 92_300
+# The clock leaps ahead whenever the guest waits for a page of the host's files.
+FROM_MEMORY = f"""mkdir /run/programs
+cp {shlex.quote(str(PROGRAMS))}/{{sctp-btl,two-lanes}} /run/programs
+mount --bind /run/programs {shlex.quote(str(PROGRAMS))}"""
 LOSSY_LINK = """ip link set lo mtu 1500 gso_max_segs 1
 tc qdisc add dev lo root netem delay 1ms loss 1% limit 10000"""
 
@@ -20,7 +24,7 @@ def reports(commands: Mapping[str, Sequence[object]], rounds: int, set_up: str =
     """Interleaves commands in one boot, and returns the lines of JSON that each printed."""
     runs = (f"{shlex.join(map(str, commands[name]))} | sed {shlex.quote(f's/^/{name}=/')}"
             for name in turns(list(commands), rounds))
-    printed = output(["tests/guest", "bash", "-c", "\n".join(["set -eo pipefail", set_up, *runs])], GUEST_SECONDS,
+    printed = output(["tests/guest", "bash", "-c", "\n".join(["set -eo pipefail", FROM_MEMORY, set_up, *runs])], GUEST_SECONDS,
                      {"GUEST_ICOUNT": "1", "GUEST_SECONDS": str(GUEST_SECONDS)}).splitlines()
     return {name: [json.loads(line.removeprefix(f"{name}=")) for line in printed if line.startswith(f"{name}=")]
             for name in commands}

@@ -101,18 +101,20 @@ def proto(rounds: int) -> list[str]:
 
 
 def scale(rounds: int) -> list[str]:
-    results = interleave({str(peers): partial(report, [PROGRAMS / "scale", peers])
-                          for peers in (10, 1000, 10_000)}, rounds)
+    # Each run needs 20,000 free ports, and the kernel's search for one slows as they run out.
+    set_up = 'ip link set lo up && echo 1024 65535 >/proc/sys/net/ipv4/ip_local_port_range && exec "$@"'
+    command = ["unshare", "--net", "sh", "-c", set_up, "-", PROGRAMS / "scale"]
+    results = interleave({str(peers): partial(report, [*command, peers]) for peers in (10, 100, 10_000)}, rounds)
 
     def field(peers: int, name: str) -> Samples:
         return [run[name] for run in results[str(peers)]]
 
     return [
-        *(ratio(f"Processor time of a round trip, {peers:,} peers, {label}", "µs", {"epoll": field(peers, name)},
-                "10 peers", field(10, name), at_most(1.2))
-          for label, name in (("10 active", "few_active_us"), ("all in turn", "all_active_us"))
-          for peers in (1000, 10_000)),
-        figure("Heap for each of 10,000 idle peers", "B", {"epoll": field(10_000, "idle_bytes")}, at_most(2048)),
-        ratio("Start-up for each of 10,000 peers", "µs", {"epoll": field(10_000, "start_up_us")},
-              "1,000 peers", field(1000, "start_up_us"), at_most(1.2)),
+        *(ratio(f"10,000 peers, {work}", "µs", {"epoll": field(10_000, name)},
+                f"{fewer} peers", field(fewer, name), at_most(1.2))
+          for work, name, fewer in (("a round trip with 10 of them", "few_active_us", 10),
+                                    ("a round trip with each in turn", "all_active_us", 10),
+                                    ("a round trip with each in turn", "all_active_us", 100),
+                                    ("start-up for each", "start_up_us", 100))),
+        figure("10,000 peers, heap for each idle one", "B", {"epoll": field(10_000, "idle_bytes")}, at_most(2048)),
     ]
