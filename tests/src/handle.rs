@@ -247,7 +247,7 @@ impl Drop for Node {
         if thread::panicking() {
             let _ = self.control.set_read_timeout(Some(millis(1000)));
             let report = format!("{:?}", self.exchange::<Report>(&Command::Report));
-            eprintln!("rank {}: {report:.3000}", self.rank);
+            eprintln!("rank {}: {report:.1500}", self.rank);
         }
         let _ = self.process.kill();
         let _ = self.process.wait();

@@ -1,7 +1,7 @@
 //! The figures that depend on time, which tests therefore do not assert.
 
 use crate::control::{Command, Load, Operation};
-use crate::{Host, Network, Node, Setup, millis, pattern};
+use crate::{Host, Network, Node, PATIENCE, Setup, millis, pattern};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -39,7 +39,10 @@ fn two_rails_over_one(setup: &Setup) -> f64 {
         let region = b.register(LEN);
         let put = |len| {
             a.order(Command::Start(b.rank, region, vec![Operation::Put(vec![(0, len)])]));
+            let give_up = Instant::now() + PATIENCE;
+            // `eventually` looks too seldom to time this.
             while a.report().operations > 0 {
+                assert!(Instant::now() < give_up, "the put hangs");
                 sleep(millis(10));
             }
             assert_eq!(a.outcomes(), [Ok(len)]);

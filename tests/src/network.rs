@@ -88,6 +88,12 @@ impl Host {
         );
     }
 
+    /// The rules in force, with their counters.
+    pub fn rules(&self) -> String {
+        let listing = self.enter(|| Command::new("nft").args(["list", "ruleset"]).output());
+        String::from_utf8(listing.unwrap().stdout).unwrap()
+    }
+
     fn configure(&self, command: &[&str], script: &str) {
         assert!(self.namespace.is_some(), "only a namespace of the test's own may be changed");
         let mut tool = self
@@ -119,9 +125,9 @@ impl Host {
     #[track_caller]
     pub fn assert_no_sctp_stalls(&self) {
         assert!(self.sctp_counter("SctpOutOrderChunks") > 0, "SCTP carried nothing");
-        for name in ["SctpInDataChunkDiscards", "SctpT3RtxExpireds", "SctpT1InitExpireds"] {
-            assert_eq!(self.sctp_counter(name), 0, "{name}");
-        }
+        let names = ["SctpInDataChunkDiscards", "SctpT3RtxExpireds", "SctpT1InitExpireds"];
+        let counts = names.map(|name| self.sctp_counter(name));
+        assert_eq!(counts, [0; 3], "{names:?}");
     }
 }
 

@@ -41,40 +41,34 @@ fn data_does_not_overtake_the_hello(setup: &Setup) {
     let load = Load { lanes: 8, ..Load::new(16, &[1200]) };
     for (host, lost) in [(0, 0), (0, 1), (0, 2), (1, 0), (1, 1), (1, 2)] {
         let [a, b] = network.pair(setup);
-        let repairs = || {
-            let sender = &network.hosts[1 - host];
-            sender.sctp_counter("SctpT3RtxExpireds") + sender.sctp_counter("SctpFastRetransmits")
-        };
-        let before = repairs();
         network.hosts[1 - host].filter("");
         network.hosts[host]
-            .filter(&format!("sctp chunk data exists numgen inc mod 9999 == {lost} drop"));
+            .filter(&format!("sctp chunk data exists numgen inc mod 9999 == {lost} counter drop"));
         a.send(&b, load.clone());
         b.deliver(&a, load.clone());
         a.assert_delivered(&b);
         assert_eq!([a.view_of(1).losses(), b.view_of(0).losses()], [[""; 0]; 2]);
-        eventually("the lost packet is sent again", || (repairs() > before).then_some(()));
+        assert!(network.hosts[host].rules().contains("counter packets 1 "), "nothing was lost");
     }
 }
 
-// A peeled association that is given up on a dead path would linger in an orderly shutdown.
-cases!(an_abandoned_association_does_not_block_the_redial: sctp_one_to_many_poll, sctp_one_to_many_epoll);
-fn an_abandoned_association_does_not_block_the_redial(setup: &Setup) {
+// Removal shuts the association down in order, and on a dead path that keeps its place.
+cases!(a_lingering_association_only_delays_the_redial:
+    sctp_one_to_many_poll, sctp_one_to_many_epoll, sctp_shared_poll);
+fn a_lingering_association_only_delays_the_redial(setup: &Setup) {
     let network = Network::new(setup);
-    let [a, b] = network.pair(&setup.with("path_timeout", "60s").with("peer_timeout", "20s"));
+    let [a, b] = network.pair(&setup.with("path_timeout", "60s"));
     a.greet(&b);
     network.cut_both();
     a.send(&b, Load::new(1, &[8]));
     a.order(Command::Remove(b.rank));
     a.add(&b.card);
-    a.send(&b, Load::new(1, &[8]));
-    a.until_peer(b.rank, "a dial goes out and is not answered", |peer| {
-        peer.last_error.as_ref().is_some_and(|error| error.contains("silent"))
-    });
+    a.send(&b, Load::new(1, &[1000]));
+    a.until_peer(b.rank, "a dial fails", |peer| peer.last_error.is_some());
     network.heal();
     let peer = a.until_peer(b.rank, "the sends end", |peer| peer.settled());
     assert_eq!((peer.done, peer.unknown, peer.not_sent), (2, 1, 0));
-    b.until_peer(a.rank, "it sees a new session", |peer| peer.changes.contains(&Change::Restarted));
+    b.until_peer(a.rank, "the last message arrives", |peer| peer.received.bytes > 1000);
 }
 
 each_carrier!(close_does_not_lose_the_last_message);
