@@ -146,9 +146,9 @@ impl Socket {
             (message.msg_iov, message.msg_iovlen) = (&raw mut slice, 1);
             // SAFETY: all that `message` points to outlives the call, and is only read.
             let written = retry(|| unsafe {
-                match self.association {
-                    Some(_) => libc::sendmsg(fd, &raw const message, flags),
-                    None => libc::send(fd, start, len, flags),
+                match self.carrier {
+                    Carrier::Tcp => libc::send(fd, start, len, flags),
+                    _ => libc::sendmsg(fd, &raw const message, flags),
                 }
             });
             bytes = &bytes[written.context("cannot write to the other side")?..];
@@ -166,7 +166,7 @@ impl Socket {
         Ok(())
     }
 
-    /// Returns the length and, on one-to-many, the flags.
+    /// Returns the length and, on SCTP, the flags.
     fn read(&self, buffer: &mut [u8]) -> io::Result<(usize, c_int)> {
         let (fd, start, len) = (self.fd.as_raw_fd(), buffer.as_mut_ptr().cast(), buffer.len());
         let mut slice = libc::iovec { iov_base: start, iov_len: len };
@@ -176,8 +176,8 @@ impl Socket {
         // SAFETY: the kernel writes only to `message` and within `buffer`, both borrowed here.
         let len = retry(|| unsafe {
             match self.carrier {
-                Carrier::SctpOneToMany => libc::recvmsg(fd, &raw mut message, self.flags),
-                _ => libc::recv(fd, start, len, self.flags),
+                Carrier::Tcp => libc::recv(fd, start, len, self.flags),
+                _ => libc::recvmsg(fd, &raw mut message, self.flags),
             }
         })?;
         Ok((len, message.msg_flags))
