@@ -4,7 +4,6 @@ use super::Args;
 use super::channel::{Channel, Handle, MAX_SIZE, Note, Pattern, Step};
 use super::report::Timing;
 use anyhow::{Error, Result, anyhow, ensure};
-use rustix::time::{ClockId, clock_gettime};
 use sctp_btl_poll::Carrier;
 use std::time::{Duration, Instant};
 
@@ -141,7 +140,10 @@ fn out_of_turn(note: &Note) -> Error {
     anyhow!("the other side spoke out of turn: {note:?}")
 }
 
+/// Through libc, since rustix's own search for the clock crashes under valgrind.
 fn processor_time() -> Duration {
-    let time = clock_gettime(ClockId::ProcessCPUTime);
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the call writes one `timespec`, which outlives it. Linux always has this clock.
+    unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &raw mut time) };
     Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
