@@ -158,12 +158,12 @@ pub struct PeerReport {
     pub blocked: bool,
     /// Why a load was given up.
     pub send_error: Option<String>,
-    /// Its events, in order.
-    pub changes: Vec<Change>,
     /// Its [`PeerState`](sctp_btl_proto::PeerState), by name.
     pub state: String,
     /// How the last dial or connection ended.
     pub last_error: Option<String>,
+    /// Its events, in order.
+    pub changes: Vec<Change>,
 }
 
 impl PeerReport {

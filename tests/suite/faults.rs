@@ -29,10 +29,11 @@ fn finish_both_ways([a, b]: &[Node; 2]) {
 
 /// Aborts the connection that one in `period` bare acknowledgements belongs to: TCP's is
 /// answered with a reset, and SCTP's becomes an ABORT chunk, whose checksum veth does not check.
+/// They are picked at random: a fixed rhythm could end every connection inside its first record.
 pub(crate) fn abort_rules(period: u32) -> String {
     format!(
-        "tcp flags & (syn | rst) == 0 numgen inc mod {period} == 0 reject with tcp reset
-         meta l4proto sctp meta length < 100 @th,96,8 3 numgen inc mod {period} == 0 \
+        "tcp flags & (syn | rst) == 0 numgen random mod {period} == 0 reject with tcp reset
+         meta l4proto sctp meta length < 100 @th,96,8 3 numgen random mod {period} == 0 \
          @th,96,32 set 0x06000004"
     )
 }
