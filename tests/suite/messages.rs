@@ -1,5 +1,7 @@
 //! Sends between processes of one host.
 
+use nix::sched::{CpuSet, sched_getcpu, sched_setaffinity};
+use nix::unistd::Pid;
 use sctp_btl_tests::control::{Change, Command, Load};
 use sctp_btl_tests::{Host, Node, PATIENCE, Setup, Style};
 
@@ -32,14 +34,21 @@ fn every_size_arrives_and_every_close_ends(setup: &Setup) {
 
 /// A dropped chunk waits for the retransmission timer however long that is. A long one cannot
 /// also fire merely because the machine is busy.
-pub(crate) fn with_slow_timers(setup: &Setup) -> Setup {
+///
+/// This also keeps the test, and the nodes that it starts, on one processor. Each processor has its
+/// own queue of packets, so with two they can overtake each other, and the kernel counts the
+/// needless retransmission that follows as a dropped chunk.
+pub(crate) fn for_counting_drops(setup: &Setup) -> Setup {
+    let mut one = CpuSet::new();
+    one.set(sched_getcpu().unwrap()).unwrap();
+    sched_setaffinity(Pid::from_raw(0), &one).unwrap();
     setup.with("path_timeout", "15s").with("dial_timeout", "15s")
 }
 
 on_loopback!(large_all_to_all_never_waits_for_a_timer);
 fn large_all_to_all_never_waits_for_a_timer(setup: &Setup) {
     let host = Host::for_loopback(setup);
-    all_to_all(&host.job::<4>(&with_slow_timers(setup)), &Load::new(3, &[200_000]));
+    all_to_all(&host.job::<4>(&for_counting_drops(setup)), &Load::new(3, &[200_000]));
     if setup.style != Style::Tcp {
         host.assert_no_sctp_stalls();
     }
@@ -48,7 +57,7 @@ fn large_all_to_all_never_waits_for_a_timer(setup: &Setup) {
 on_loopback!(lone_large_messages_and_bursts_of_small_ones_never_wait_for_a_timer);
 fn lone_large_messages_and_bursts_of_small_ones_never_wait_for_a_timer(setup: &Setup) {
     let host = Host::for_loopback(setup);
-    let [a, b] = host.job(&with_slow_timers(setup));
+    let [a, b] = host.job(&for_counting_drops(setup));
     a.deliver(&b, Load { in_flight: 1, ..Load::new(4, &[1 << 20]) });
     a.deliver(&b, Load::new(20_000, &[8]));
     if setup.style != Style::Tcp {
@@ -59,7 +68,7 @@ fn lone_large_messages_and_bursts_of_small_ones_never_wait_for_a_timer(setup: &S
 on_loopback!(a_reader_that_falls_behind_causes_no_drop);
 fn a_reader_that_falls_behind_causes_no_drop(setup: &Setup) {
     let host = Host::for_loopback(setup);
-    let [a, b] = host.job(&with_slow_timers(setup).with("send_queue", "1m"));
+    let [a, b] = host.job(&for_counting_drops(setup).with("send_queue", "1m"));
     a.greet(&b);
     b.frozen(|| {
         a.send(&b, Load::new(100, &[8, 60_000, 1000]));

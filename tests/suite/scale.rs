@@ -1,6 +1,6 @@
 //! Many peers of one process.
 
-use crate::messages::with_slow_timers;
+use crate::messages::for_counting_drops;
 use sctp_btl_tests::control::{Command, Load};
 use sctp_btl_tests::{Crowd, Host, Network, Node, Setup, introduce};
 
@@ -8,7 +8,7 @@ use sctp_btl_tests::{Crowd, Host, Network, Node, Setup, introduce};
 cases!(sixteen_senders_to_one_receiver_cause_no_retransmission:
     sctp_one_to_many_poll, sctp_one_to_many_epoll, sctp_shared_poll, sctp_shared_epoll);
 fn sixteen_senders_to_one_receiver_cause_no_retransmission(setup: &Setup) {
-    let (network, setup) = (Network::new(setup), with_slow_timers(setup));
+    let (network, setup) = (Network::new(setup), for_counting_drops(setup));
     let receiver = network.hosts[0].start(0, &setup);
     let senders: Vec<Node> = (1..=16).map(|rank| network.hosts[1].start(rank, &setup)).collect();
     senders.iter().for_each(|sender| introduce(&[&receiver, sender]));
