@@ -24,7 +24,7 @@ def size_label(size: int) -> str:
     return f"{size >> 20}M" if size >> 20 else f"{size >> 10}K" if size >> 10 else str(size)
 
 
-def draw(name: str, title: str, axis: str, curves: Curves) -> None:
+def draw(name: str, title: str, axis: str, curves: Curves, legend: str = "left top") -> None:
     path = Path("docs/plots") / f"{name}.svg"
     path.parent.mkdir(exist_ok=True)
     ticks = ", ".join(f"'{size_label(size)}' {size or ZERO_AT}" for size in SIZES)
@@ -34,7 +34,7 @@ def draw(name: str, title: str, axis: str, curves: Curves) -> None:
         "set terminal svg size 760,440 font 'sans-serif,13' background 'white'",
         f"set output '{path}'; set title '{title}'; set xlabel 'message size, bytes'; set ylabel '{axis}'",
         f"set logscale xy; set xrange [{ZERO_AT / 1.5}:{SIZES[-1] * 1.5}]; set xtics ({ticks})",
-        "set format y '%.10g'; set grid; set key left top Left reverse",
+        f"set format y '%.10g'; set grid; set key {legend} Left reverse",
         f"plot {', '.join(styles)}",
         *("".join(f"{size or ZERO_AT} {value}\n" for size, value in curve.items()) + "e" for curve in curves.values()),
     ]
@@ -81,7 +81,8 @@ def tcp_plots(_rounds: int) -> list[str]:
     draw("tcp-latency", "Latency on TCP loopback", "half round trip, µs", sweep(latency_contestants))
     rates = sweep(bandwidth_contestants)
     draw("tcp-bandwidth", "Bandwidth on TCP loopback", "MB/s",
-         {label: {size: rate * size / 1e6 for size, rate in curve.items()} for label, curve in rates.items()})
+         {label: {size: rate * size / 1e6 for size, rate in curve.items()} for label, curve in rates.items()},
+         "right bottom")
     return []
 
 
@@ -91,11 +92,13 @@ def sctp_plots(_rounds: int) -> list[str]:
         "bare socket": ("bare", "one-to-many", []),
         "sctp-btl, peel off 0": ("epoll", "one-to-many", ["--mca", "btl_sctp_peel_off", "0"]),
     }
-    sizes = ",".join(map(str, SIZES))
-    for pattern, work, factor in (("latency", "a half round trip", 0.5), ("bandwidth", "a message of a stream", 1.0)):
-        results = reports({label: sctp_bench(who, style, pattern, "--size", sizes, *options)
-                           for label, (who, style, options) in contestants.items()}, 1)
+    for pattern, work, ways, least in (("latency", "a half round trip", 2, 35_000),
+                                       ("bandwidth", "a message of a stream", 1, 500)):
+        # About 30 million instructions for each size.
+        results = reports({f"{label} {size}": sctp_bench(who, style, pattern, *options, "--size", size, "--iters",
+                                                         max(1, 30_000_000 // ways // (least + 8 * size)))
+                           for label, (who, style, options) in contestants.items() for size in SIZES}, 1)
         draw(f"sctp-{pattern}", f"Cost of {work} on kernel SCTP, under emulation", "instructions, both ends",
-             {label: {int(run["size"]): instructions(run, contestants[label][0]) * factor for run in runs}
-              for label, runs in results.items()})
+             {label: {size: instructions(results[f"{label} {size}"][0], who) / ways for size in SIZES}
+              for label, (who, _, _) in contestants.items()})
     return []
