@@ -1,6 +1,6 @@
 //! What each socket-level parameter does to the kernel's sockets and to the wire.
 
-use sctp_btl_tests::control::{Change, Load};
+use sctp_btl_tests::control::Load;
 use sctp_btl_tests::sockets::Facts;
 use sctp_btl_tests::{Host, Network, Node, Setup, introduce};
 use std::net::{IpAddr, SocketAddr};
@@ -138,9 +138,9 @@ fn path_timeout_sets_how_soon_a_silent_path_is_left(setup: &Setup) {
     pairs.iter().for_each(|[a, b]| a.send(b, Load::new(1, &[8])));
     let [[slow, _], [quick, _]] = &pairs;
     quick.until_peer(1, "the short one gives up", |peer| !peer.losses().is_empty());
-    let noticed =
-        |change: &Change| matches!(change, Change::Lost(_) | Change::Path { up: false, .. });
-    assert!(!slow.view_of(1).changes.iter().any(noticed));
+    // One-to-many suspects a path after a second at most, so only the loss has a sure order.
+    let waiting = slow.view_of(1);
+    assert_eq!((&*waiting.state, waiting.losses().len()), ("Connected", 0));
 }
 
 each_carrier!(dial_timeout_ends_an_unanswered_dial);
