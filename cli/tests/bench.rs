@@ -39,7 +39,7 @@ fn assert_fails(output: Output, status: i32, cause: &str) {
 fn assert_consistent(report: &Value) {
     let field = |name: &str| report[name].as_f64().unwrap_or_else(|| panic!("{name}: {report}"));
     let close = |a: f64, b: f64| assert!((a - b).abs() <= b * 1e-6, "{report}");
-    assert!(field("seconds") > 0.0 && field("cpu_seconds") > 0.0, "{report}");
+    assert!(field("seconds") > 0.0 && field("cpu_seconds") >= 0.0, "{report}");
     if report["bench"] == "latency" {
         close(field("half_rtt_us") * 2.0 * field("iters"), field("seconds") * 1e6);
         assert!(0.0 < field("p50_us") && field("p50_us") <= field("p99_us"), "{report}");
@@ -51,12 +51,15 @@ fn assert_consistent(report: &Value) {
 }
 
 fn every_pattern(options: &str, carrier: &str, style: &str) {
+    // A kernel may count processor time in ticks, and one short run may see none.
+    let mut cpu_seconds = 0.0;
     for pattern in PATTERNS {
         for (driver, contestant) in CONTESTANTS {
             let fixed = "--json --wait block --iters 5 --size 0,8,300k";
             let reports = reports(run(&format!("{pattern} {contestant} {options} {fixed}")));
             assert_eq!(reports.len(), 3);
             for (report, size) in reports.iter().zip([0, 8, 300 << 10]) {
+                cpu_seconds += report["cpu_seconds"].as_f64().unwrap();
                 let labels = ["bench", "driver", "carrier", "style"].map(|name| &report[name]);
                 assert_eq!(labels, [pattern, driver, carrier, style]);
                 assert_eq!([&report["size"], &report["iters"]], [size, 5]);
@@ -64,6 +67,7 @@ fn every_pattern(options: &str, carrier: &str, style: &str) {
             }
         }
     }
+    assert!(cpu_seconds > 0.0);
 }
 
 fn free_address() -> String {
