@@ -124,7 +124,7 @@ impl Side {
             Outcome::Sent(short) => offer.sent(size.saturating_sub(short.into())),
             Outcome::Blocked => offer.blocked(),
             Outcome::Failed => offer.failed(),
-            Outcome::Held => assert_eq!(offer.hold().len(), size),
+            Outcome::Held => assert_eq!(offer.hold().slices().flatten().count(), size),
         }
     }
 

@@ -1,12 +1,12 @@
 //! What passes between the core and a driver.
 
 pub use crate::ids::{AssocId, ConnId};
-pub use crate::transport::{Offer, RecvBuf};
+pub use crate::transport::{Held, Offer, RecvBuf};
 use crate::{Carrier, Fault};
 use alloc::vec::Vec;
 use core::net::{IpAddr, SocketAddr};
 
-/// A descriptor that the driver reads and writes.
+/// A descriptor that the driver reads and writes. There will be no other kinds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub enum Socket {
@@ -16,7 +16,7 @@ pub enum Socket {
     Shared,
 }
 
-/// A connection, as the driver knows it.
+/// A connection, as the driver knows it. There will be no other kinds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub enum Link {
@@ -107,9 +107,8 @@ pub enum Input {
     Path(Link, SocketAddr, PathState),
     /// A socket that was [`blocked`](Offer::blocked) has room.
     Writable(Socket),
-    /// The kernel took this many bytes of an offer that was [held](Offer::hold). If its association
-    /// was peeled off meanwhile, name it as [`Link::Own`].
-    Written(Link, usize),
+    /// The kernel took this many bytes of the [`Held`] write for this [connection](Held::conn).
+    Written(ConnId, usize),
     /// [`Action::PeelOff`] succeeded: the association is [`Link::Own`] from now on.
     Peeled(ConnId),
     /// [`Action::PeelOff`] failed, and the association stays on the shared socket.
@@ -123,7 +122,8 @@ pub enum Input {
     Timeout,
 }
 
-/// A call that the driver must make, from [`poll_action`](crate::Transport::poll_action).
+/// A call that the driver must make, from [`poll_action`](crate::Transport::poll_action). A kind
+/// that a later release adds will be safe to ignore, or come only to a driver that asks for it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Action {

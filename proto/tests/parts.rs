@@ -154,11 +154,14 @@ fn dialling() -> EndpointMachine {
 fn failed_dials_end_a_peer_at_its_timeout() {
     let mut machine = dialling();
     for second in (2..60).step_by(2) {
-        let step = machine.handle(at(second), Signal::Down(Verdict::Next, 1));
+        let step = machine.handle(at(second), Signal::Down { verdict: Verdict::Next, routes: 1 });
         assert!(matches!(step, Some(Step::Wait(_))));
         assert_eq!(machine.handle(at(second), Signal::Due), Some(Step::Dial(0)));
     }
-    assert_eq!(machine.handle(at(60), Signal::Down(Verdict::Next, 1)), Some(Step::GiveUp));
+    assert_eq!(
+        machine.handle(at(60), Signal::Down { verdict: Verdict::Next, routes: 1 }),
+        Some(Step::GiveUp)
+    );
     assert_eq!(machine.state(), PeerState::Failed);
     assert_eq!(machine.handle(at(61), Signal::Needed), Some(Step::Dial(0)));
 }
@@ -168,7 +171,8 @@ fn an_hour_of_our_own_sleep_costs_the_peer_an_eighth_of_its_time() {
     let mut machine = dialling();
     let given_up = (3600..3700).find(|&second| {
         machine.handle(at(second), Signal::Due);
-        machine.handle(at(second), Signal::Down(Verdict::Next, 1)) == Some(Step::GiveUp)
+        machine.handle(at(second), Signal::Down { verdict: Verdict::Next, routes: 1 })
+            == Some(Step::GiveUp)
     });
     assert_eq!(given_up, Some(3653));
 }
@@ -177,10 +181,10 @@ fn an_hour_of_our_own_sleep_costs_the_peer_an_eighth_of_its_time() {
 fn the_clock_stands_still_while_the_carrier_is_up() {
     let mut machine = dialling();
     machine.handle(at(1), Signal::CarrierUp);
-    machine.handle(at(3600), Signal::Down(Verdict::Again, 1));
+    machine.handle(at(3600), Signal::Down { verdict: Verdict::Again, routes: 1 });
     machine.handle(at(3601), Signal::Due);
     assert!(matches!(
-        machine.handle(at(3601), Signal::Down(Verdict::Next, 1)),
+        machine.handle(at(3601), Signal::Down { verdict: Verdict::Next, routes: 1 }),
         Some(Step::Wait(_))
     ));
 }
@@ -188,6 +192,12 @@ fn the_clock_stands_still_while_the_carrier_is_up() {
 #[test]
 fn a_hopeless_answer_ends_the_peer_after_the_other_routes() {
     let mut machine = dialling();
-    assert_eq!(machine.handle(at(0), Signal::Down(Verdict::Hopeless, 2)), Some(Step::Dial(1)));
-    assert_eq!(machine.handle(at(0), Signal::Down(Verdict::Next, 2)), Some(Step::GiveUp));
+    assert_eq!(
+        machine.handle(at(0), Signal::Down { verdict: Verdict::Hopeless, routes: 2 }),
+        Some(Step::Dial(1))
+    );
+    assert_eq!(
+        machine.handle(at(0), Signal::Down { verdict: Verdict::Next, routes: 2 }),
+        Some(Step::GiveUp)
+    );
 }

@@ -24,7 +24,7 @@ pub(crate) struct Process {
     blocked: Vec<Socket>,
     unread: BTreeSet<Option<ConnId>>,
     /// Held offers that the kernel has taken, and whose completion is not yet reported.
-    completions: Vec<(Link, usize)>,
+    completions: Vec<(ConnId, usize)>,
     /// Time-outs in a row after which the next deadline had already passed.
     overdue: usize,
     /// Bytes read since the last look for an action, and the most that this has been.
@@ -67,8 +67,8 @@ impl Driver<'_> {
     /// Reads, and fires timers once nothing is left to read.
     pub(crate) fn turn(&mut self) {
         self.kernel.stats.turns += 1;
-        for (link, bytes) in std::mem::take(&mut self.process.completions) {
-            self.handle(Input::Written(link, bytes));
+        for (conn, bytes) in std::mem::take(&mut self.process.completions) {
+            self.handle(Input::Written(conn, bytes));
         }
         self.report_room();
         self.accept();
@@ -357,9 +357,10 @@ impl Driver<'_> {
         let len = self.kernel.dice.shorten(splits, size.min(room));
         self.kernel.stats.partial_writes += u64::from(len < size);
         let bytes = if self.kernel.dice.chance(weather.completions) {
-            self.process.completions.push((link, len));
+            let held = offer.hold();
+            self.process.completions.push((held.conn(), len));
             self.kernel.wake(node);
-            offer.hold()[..len].to_vec()
+            gather(held.slices(), size, len)
         } else {
             let bytes = gather(offer.slices(), size, len);
             offer.sent(len);

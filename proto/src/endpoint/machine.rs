@@ -32,8 +32,13 @@ pub enum Signal {
     Ready,
     /// One side has begun to close.
     Draining,
-    /// The dial or connection ended; the number is how many routes there are.
-    Down(Verdict, usize),
+    /// The dial or connection ended.
+    Down {
+        /// Where to dial next.
+        verdict: Verdict,
+        /// How many routes there are.
+        routes: usize,
+    },
     /// No connection is needed any more.
     Closed,
     /// The session was given up.
@@ -69,7 +74,8 @@ struct Outage {
 /// The states of the connection to one peer over one rail, and when to dial, wait and give up.
 ///
 /// Only failed dials count against a peer. While the carrier is up, the clock stands still: the
-/// peer may be computing. It nearly does so while this process computes.
+/// peer may be computing. It nearly does so while this process computes. The lengths of the waits
+/// are tuning, and may differ between releases.
 ///
 /// ```
 /// use core::time::Duration;
@@ -78,7 +84,8 @@ struct Outage {
 ///
 /// let mut machine = EndpointMachine::new(Duration::from_secs(2), Duration::from_secs(60));
 /// assert_eq!(machine.handle(Time::ZERO, Signal::Needed), Some(Step::Dial(0)));
-/// assert_eq!(machine.handle(Time::ZERO, Signal::Down(Verdict::Next, 2)), Some(Step::Dial(1)));
+/// let refused = Signal::Down { verdict: Verdict::Next, routes: 2 };
+/// assert_eq!(machine.handle(Time::ZERO, refused), Some(Step::Dial(1)));
 /// assert_eq!(machine.handle(Time::ZERO, Signal::CarrierUp), None);
 /// assert_eq!(machine.state(), PeerState::AwaitingHello);
 /// ```
@@ -133,11 +140,11 @@ impl EndpointMachine {
             }
             (AwaitingHello, Signal::Ready) => (Connected, None),
             (Connected, Signal::Draining) => (Draining, None),
-            (Connected | Draining, Signal::Down(..)) => {
+            (Connected | Draining, Signal::Down { .. }) => {
                 self.outage(now);
                 (Connecting, Some(Step::Wait(FIRST_BACKOFF)))
             }
-            (Connecting | AwaitingHello, Signal::Down(verdict, routes)) => {
+            (Connecting | AwaitingHello, Signal::Down { verdict, routes }) => {
                 let step = self.dial_failed(now, verdict, routes);
                 (if step == Step::GiveUp { Failed } else { Connecting }, Some(step))
             }

@@ -129,7 +129,7 @@ impl Endpoint {
             }
             _ => Verdict::Next,
         };
-        self.machine.handle(now, Signal::Down(verdict, search.routes.len()))
+        self.machine.handle(now, Signal::Down { verdict, routes: search.routes.len() })
     }
 
     /// Whether TCP may have come up only because the peer started, or the network healed, just

@@ -49,7 +49,7 @@ impl Transport {
                 }
             }
             Input::Writable(socket) => self.unblock(socket)?,
-            Input::Written(link, len) => self.held_written(link, len)?,
+            Input::Written(conn, len) => self.held_written(conn, len)?,
             Input::Peeled(conn) => self.peeled(conn, true)?,
             Input::NotPeeled(conn) => self.peeled(conn, false)?,
             Input::OutOfDescriptors => self.evict(false),

@@ -112,7 +112,7 @@ impl Transport {
             if !self.is_needed(id) {
                 return self.rest(id);
             }
-            return self.signal(id, Signal::Down(Verdict::Next, 0));
+            return self.signal(id, Signal::Down { verdict: Verdict::Next, routes: 0 });
         };
         search.current = Some(index);
         let conn = self.start_dial(route, Role::Endpoint(id));

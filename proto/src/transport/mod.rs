@@ -27,7 +27,7 @@ mod timers;
 mod transmit;
 
 pub use receive::RecvBuf;
-pub use transmit::Offer;
+pub use transmit::{Held, Offer};
 
 use crate::connection::handshake::Identity;
 use crate::connection::leases::Leases;

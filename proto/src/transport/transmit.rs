@@ -2,10 +2,10 @@
 
 use super::carrier::Parting;
 use super::{Served, Transport};
+use crate::Stale;
 use crate::connection::plan::Plan;
 use crate::connection::{Connection, Gate, Role};
 use crate::io::{Action, ConnId, Link, Socket};
-use crate::{Bytes, Stale};
 use alloc::vec::Vec;
 
 /// An outbox keeps this much room once the handshake is over.
@@ -18,6 +18,28 @@ const SMALL_OUTBOX: usize = 128;
 pub struct Offer<'a> {
     transport: &'a mut Transport,
     conn: ConnId,
+}
+
+/// The bytes of an [`Offer`], for a write that completes later.
+#[derive(Debug)]
+#[must_use]
+pub struct Held {
+    conn: ConnId,
+    bytes: Vec<u8>,
+}
+
+impl Held {
+    /// The connection to name in [`Input::Written`](crate::io::Input::Written). Unlike its link,
+    /// this is the same after a peel-off.
+    pub fn conn(&self) -> ConnId {
+        self.conn
+    }
+
+    /// The bytes, in at most [`Offer::MAX_SLICES`] slices, which stay where they are until this is
+    /// dropped.
+    pub fn slices(&self) -> impl Iterator<Item = &[u8]> {
+        core::iter::once(&self.bytes[..])
+    }
 }
 
 impl Offer<'_> {
@@ -88,9 +110,9 @@ impl Offer<'_> {
         self.shut(Gate::Broken);
     }
 
-    /// A copy of the bytes, for a driver whose writes complete later. Nothing more is offered for
+    /// Copies the bytes out, for a driver whose writes complete later. Nothing more is offered for
     /// this link until [`Input::Written`](crate::io::Input::Written).
-    pub fn hold(mut self) -> Bytes {
+    pub fn hold(mut self) -> Held {
         let bytes = self.slices().collect::<Vec<_>>().concat();
         self.shut(Gate::Held);
         let Transport { conns, peers, .. } = self.transport;
@@ -103,7 +125,7 @@ impl Offer<'_> {
                 .zip([endpoint])
                 .for_each(|(plan, e)| plan.detach(&bytes, e.map(|e| &mut e.session)));
         }
-        bytes.into()
+        Held { conn: self.conn, bytes }
     }
 
     fn shut(&mut self, gate: Gate) {
@@ -233,8 +255,7 @@ impl Transport {
         }
     }
 
-    pub(super) fn held_written(&mut self, link: Link, len: usize) -> Result<(), Stale> {
-        let id = self.conns.resolve(link).ok_or(Stale)?;
+    pub(super) fn held_written(&mut self, id: ConnId, len: usize) -> Result<(), Stale> {
         self.conns.get_mut(id).filter(|conn| conn.gate == Gate::Held).ok_or(Stale)?.gate =
             Gate::Open;
         self.conns.schedule(id);
