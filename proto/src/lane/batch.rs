@@ -12,7 +12,7 @@ pub(crate) enum Layout {
     Body(u8),
 }
 
-/// Messages of one lane, in order, that arrived together. It owns its bytes, so the transport
+/// Messages of one lane, in order, that arrived or waited together. It owns its bytes, so the transport
 /// can be used while it is read; drop it to give the buffer back.
 #[derive(Clone)]
 pub struct Batch {
@@ -62,17 +62,25 @@ impl Batch {
     /// Drops the messages whose tag `keep` rejects. It copies the others if there are both kinds.
     pub fn retain_tags(&mut self, keep: impl Fn(u8) -> bool) {
         let kept = || self.iter().filter(|message| keep(message.tag));
-        let count = kept().count() as u32;
-        if count < self.count {
-            let mut frames = Vec::new();
-            for Message { tag, data } in kept() {
-                frames
-                    .extend(Header::new(kind::SEND, tag, data.len() as u64).encode(ByteOrder::Big));
-                frames.extend(data);
-            }
-            (self.layout, self.count) = (Layout::Frames(ByteOrder::Big), count);
-            self.bytes = frames.into();
+        if kept().count() < self.len() {
+            *self = self.copy_of(kept());
         }
+    }
+
+    pub(crate) fn joined(&self, next: &Batch) -> Batch {
+        self.copy_of(self.iter().chain(next.iter()))
+    }
+
+    /// A batch of this lane, with `messages` in a buffer of its own.
+    fn copy_of<'a>(&self, messages: impl Iterator<Item = Message<'a>>) -> Batch {
+        let (mut frames, mut count) = (Vec::new(), 0);
+        for Message { tag, data } in messages {
+            frames.extend(Header::new(kind::SEND, tag, data.len() as u64).encode(ByteOrder::Big));
+            frames.extend(data);
+            count += 1;
+        }
+        frames.shrink_to_fit();
+        Batch { layout: Layout::Frames(ByteOrder::Big), count, bytes: frames.into(), ..*self }
     }
 
     /// The messages.

@@ -4,6 +4,7 @@ mod batch;
 pub(crate) mod credit;
 pub(crate) mod inbound;
 pub(crate) mod outbound;
+pub(crate) mod packing;
 
 pub(crate) use batch::Layout;
 pub use batch::{Batch, Message};

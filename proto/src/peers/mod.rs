@@ -9,10 +9,13 @@ pub use tables::{AssocTable, ProcTable};
 
 use crate::endpoint::Endpoint;
 use crate::io::PathState;
+use crate::lane::packing::Packer;
 use crate::reassembly::Framing;
 use crate::session::Party;
 use crate::wire::{MAX_ADDRESSES, classic};
-use crate::{Batch, Card, Config, Fault, Path, PeerId, Wire};
+use crate::{Card, Config, Event, Fault, Path, PeerId, Wire};
+use alloc::boxed::Box;
+use alloc::collections::VecDeque;
 use alloc::vec::Vec;
 use core::net::SocketAddr;
 use smallvec::{SmallVec, smallvec};
@@ -25,7 +28,7 @@ pub(crate) struct Peer {
     /// By rail. The first carries the messages, and its session is the peer's.
     pub(crate) endpoints: SmallVec<[Endpoint; 1]>,
     /// Messages that wait for the application to unpause the peer.
-    pub(crate) parked: Vec<Batch>,
+    pub(crate) parked: Option<Box<(Packer, VecDeque<Event>)>>,
     /// The paths of which the carrier has said something.
     pub(crate) paths: Vec<Path>,
     pub(crate) last_error: Option<Fault>,
@@ -59,7 +62,7 @@ impl Peer {
             contact: Contact::new(card.clone(), local),
             framing,
             endpoints: smallvec![Endpoint::new(local.config, framing)],
-            parked: Vec::new(),
+            parked: None,
             paths: Vec::new(),
             last_error: None,
             largest_message: u64::MAX,

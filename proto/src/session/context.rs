@@ -2,6 +2,7 @@
 
 use crate::lane::Store;
 use crate::lane::credit::{Account, Budget};
+use crate::lane::packing::Packer;
 use crate::operations::{Operations, Outcome};
 use crate::pool::{ReceivePool, SendPool};
 use crate::regions::Regions;
@@ -23,6 +24,7 @@ pub(crate) struct Context {
     pub(crate) budget: Budget,
     /// The cost of all batches that the application has not taken.
     pub(crate) held: u64,
+    packer: Packer,
     pub(crate) byte_order: ByteOrder,
     pub(crate) send_queue: u64,
     pub(crate) copy_limit: u64,
@@ -49,6 +51,7 @@ impl Context {
             operations: Operations::default(),
             budget: Budget::new(memory / 2, config.window()),
             held: 0,
+            packer: Packer::default(),
             byte_order,
             send_queue: config.send_queue(),
             copy_limit: memory / 4,
@@ -88,7 +91,7 @@ impl Party {
         self.counters.messages_received += u64::from(batch.count);
         self.account.held += batch.cost();
         cx.held += batch.cost();
-        cx.store.events.push_back(Event::Messages(batch));
+        cx.packer.push(&mut cx.store.events, batch);
     }
 
     pub(crate) fn end_piece(&mut self, op: OpId, outcome: Outcome, cx: &mut Context) {

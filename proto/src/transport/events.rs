@@ -25,7 +25,8 @@ impl Transport {
                     if let Layout::Frames(_) = batch.layout {
                         batch.bytes = Bytes::copy_from_slice(&batch.bytes);
                     }
-                    peer.parked.push(batch);
+                    let (packer, parked) = &mut **peer.parked.get_or_insert_default();
+                    packer.push(parked, batch);
                     continue;
                 }
                 peer.party.account.consume(cost, &mut self.cx.budget);
@@ -83,8 +84,8 @@ impl Transport {
     pub(super) fn release_parked(&mut self, id: PeerId) {
         let Some(peer) = self.peers.get_mut(id) else { return };
         peer.party.account.paused = false;
-        for batch in core::mem::take(&mut peer.parked).into_iter().rev() {
-            self.cx.store.events.push_front(Event::Messages(batch));
+        for event in peer.parked.take().into_iter().flat_map(|parked| parked.1).rev() {
+            self.cx.store.events.push_front(event);
         }
     }
 
