@@ -61,7 +61,7 @@ pub(crate) struct Engine {
     /// The peers that have `copied` sends.
     unwritten: Vec<PeerId>,
     one_sided: HashMap<OpId, (Token, Option<RegionId>)>,
-    pub(crate) upcalls: Vec<Upcall>,
+    upcalls: VecDeque<Upcall>,
     /// Why the job must end.
     pub(crate) failure: Option<String>,
     told_of_fallback: bool,
@@ -75,7 +75,7 @@ impl Engine {
             peers: Vec::new(),
             unwritten: Vec::new(),
             one_sided: HashMap::new(),
-            upcalls: Vec::new(),
+            upcalls: VecDeque::new(),
             failure: None,
             told_of_fallback: false,
         }
@@ -151,7 +151,7 @@ impl Engine {
         self.failure.get_or_insert_with(|| format!("peer {name}: {why}"));
     }
 
-    pub(crate) fn flush(&mut self) {
+    fn flush(&mut self) {
         if let Err(error) = self.driver.flush() {
             self.failure = Some(format!("cannot write to the sockets: {error}"));
         }
@@ -173,6 +173,15 @@ impl Engine {
         self.unwritten = unwritten;
     }
 
+    /// After the last, acknowledgements and credit leave: the program may not call for an hour.
+    pub(crate) fn next_upcall(&mut self) -> Option<Upcall> {
+        let next = self.upcalls.pop_front();
+        if next.is_none() {
+            self.flush();
+        }
+        next
+    }
+
     /// Completes a queue's sends that are numbered below `end`. True if others remain.
     fn complete_below(
         &mut self,
@@ -189,7 +198,7 @@ impl Engine {
 
     fn handle(&mut self, event: Event) {
         match event {
-            Event::Messages(batch) => self.upcalls.push(Upcall::Deliver(batch)),
+            Event::Messages(batch) => self.upcalls.push_back(Upcall::Deliver(batch)),
             Event::Sent { lane, range, result, .. } => self.sent(lane, range, result),
             Event::Done { peer, op, result, .. } => self.done(peer, op, result),
             Event::Writable { peer, .. } => self.retry(peer),
@@ -222,7 +231,7 @@ impl Engine {
             self.deregister(region);
         }
         match result {
-            Ok(value) => self.upcalls.push(Upcall::Complete(token, value)),
+            Ok(value) => self.upcalls.push_back(Upcall::Complete(token, value)),
             Err(error) => self.fail(id, format_args!("a put, get or atomic failed: {error}")),
         }
     }
@@ -248,7 +257,7 @@ impl Engine {
                 if fallback && !mem::replace(&mut self.told_of_fallback, true) {
                     let text =
                         format!("SCTP does not reach peer {name}, so TCP carries its traffic");
-                    self.upcalls.push(Upcall::Say(shim::ALWAYS, text));
+                    self.upcalls.push_back(Upcall::Say(shim::ALWAYS, text));
                 }
             }
             PeerChange::Lost(fault) => self.note(format!("peer {name}: {fault}; dialling again")),
@@ -267,7 +276,7 @@ impl Engine {
     }
 
     fn note(&mut self, text: String) {
-        self.upcalls.push(Upcall::Say(shim::VERBOSE, text));
+        self.upcalls.push_back(Upcall::Say(shim::VERBOSE, text));
     }
 }
 

@@ -3,7 +3,6 @@
 use crate::engine::{Engine, Upcall};
 use crate::shim;
 use std::cell::Cell;
-use std::mem;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard};
 
@@ -50,18 +49,15 @@ pub(crate) fn progress() -> usize {
     }
 }
 
+/// The upcalls wait in the engine and are taken one at a time, since one of them may poll until a
+/// later one has been made, as osc/rdma does for buffer space.
 fn dispatch() -> usize {
-    let upcalls = with_engine(|engine| {
+    let mut next = with_engine(|engine| {
         engine.poll();
-        if engine.upcalls.is_empty() {
-            engine.flush();
-            return None;
-        }
-        Some(mem::take(&mut engine.upcalls))
+        engine.next_upcall()
     });
-    let Some(mut upcalls) = upcalls else { return 0 };
-    let count = upcalls.len();
-    for upcall in upcalls.drain(..) {
+    let mut count = 0;
+    while let Some(upcall) = next {
         match upcall {
             Upcall::Deliver(batch) => {
                 batch.iter().for_each(|message| shim::deliver(message.tag, message.data));
@@ -69,12 +65,8 @@ fn dispatch() -> usize {
             Upcall::Complete(token, value) => token.complete(value),
             Upcall::Say(verbosity, text) => shim::say(verbosity, &text),
         }
+        count += 1;
+        next = with_engine(Engine::next_upcall);
     }
-    // Acknowledgements and credit leave now: the program may not call again for an hour.
-    with_engine(|engine| {
-        engine.flush();
-        upcalls.append(&mut engine.upcalls);
-        engine.upcalls = upcalls;
-    });
     count
 }

@@ -213,6 +213,28 @@ static void atomics(void)
     REQUIRE(rank != owner || (counters[0] == all && counters[1] == all));
 }
 
+/* osc/rdma releases its lock on a target from a completion, and polls there if it is out of buffer
+ * space: which it is until other completions have run. */
+static void accumulate(void)
+{
+    enum { ROUNDS = 300, LENGTH = 64 };
+    double ones[LENGTH], sums[LENGTH] = {0};
+    MPI_Win window;
+    for (int i = 0; i < LENGTH; i++) {
+        ones[i] = 1;
+    }
+    MPI_Win_create(sums, sizeof sums, sizeof *sums, MPI_INFO_NULL, WORLD, &window);
+    MPI_Win_fence(0, window);
+    for (int i = 0; i < ROUNDS * ranks; i++) {
+        MPI_Accumulate(ones, LENGTH, MPI_DOUBLE, i % ranks, 0, LENGTH, MPI_DOUBLE, MPI_SUM, window);
+    }
+    MPI_Win_fence(MPI_MODE_NOSUCCEED, window);
+    MPI_Win_free(&window);
+    for (int i = 0; i < LENGTH; i++) {
+        REQUIRE(sums[i] == ROUNDS * ranks);
+    }
+}
+
 static void *ring(void *thread)
 {
     static const int sizes[] = {8, 3000, 0, 100000, 200};
@@ -230,15 +252,44 @@ static void *ring(void *thread)
     return NULL;
 }
 
-static void threads(void)
+enum { THREADS = 4, SLOT = 5000 };
+static MPI_Win slots;
+
+static void *put_and_read_back(void *thread)
 {
-    pthread_t workers[4];
-    for (intptr_t i = 0; i < COUNT(workers); i++) {
-        REQUIRE(0 == pthread_create(&workers[i], NULL, ring, (void *) i));
+    int slot = (int) (intptr_t) thread;
+    uint8_t out[SLOT], back[SLOT];
+    for (int i = 0; i < 5; i++) {
+        fill(out, SLOT, 100 * i + 10 * slot + rank);
+        MPI_Put(out, SLOT, MPI_BYTE, next, slot, SLOT, MPI_BYTE, slots);
+        MPI_Win_flush(next, slots);
+        MPI_Get(back, SLOT, MPI_BYTE, next, slot, SLOT, MPI_BYTE, slots);
+        MPI_Win_flush(next, slots);
+        REQUIRE(0 == memcmp(out, back, SLOT));
     }
-    for (int i = 0; i < COUNT(workers); i++) {
+    return NULL;
+}
+
+static void on_threads(void *(*work)(void *thread))
+{
+    pthread_t workers[THREADS];
+    for (intptr_t i = 0; i < THREADS; i++) {
+        REQUIRE(0 == pthread_create(&workers[i], NULL, work, (void *) i));
+    }
+    for (int i = 0; i < THREADS; i++) {
         pthread_join(workers[i], NULL);
     }
+}
+
+static void threads(void)
+{
+    uint8_t memory[THREADS * SLOT];
+    on_threads(ring);
+    MPI_Win_create(memory, sizeof memory, SLOT, MPI_INFO_NULL, WORLD, &slots);
+    MPI_Win_lock_all(0, slots);
+    on_threads(put_and_read_back);
+    MPI_Win_unlock_all(slots);
+    MPI_Win_free(&slots);
 }
 
 /* More than the queue and the window hold, in both directions at once. */
@@ -346,7 +397,7 @@ static const struct {
 } checks[] = {
     CHECK(all_to_all), CHECK(to_self), CHECK(strided), CHECK(one_sided), CHECK(dynamic_window),
     CHECK(atomics),    CHECK(threads), CHECK(flood),   CHECK(sleeper),   CHECK(hand_off),
-    CHECK(spawn),      CHECK(child),   CHECK(endure),
+    CHECK(spawn),      CHECK(child),   CHECK(endure),  CHECK(accumulate),
 };
 
 int main(int argc, char **argv)
