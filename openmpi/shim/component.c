@@ -7,6 +7,12 @@
 #include "opal/util/argv.h"
 #include "opal/util/output.h"
 
+/* What btl_sctp_flags can turn on. Open MPI crashes on a promise that the module does not keep,
+ * such as atomics that do not fetch, and on a peer that it cannot send to. */
+#define OPTIONAL_FLAGS                                                                             \
+    (MCA_BTL_FLAGS_PUT | MCA_BTL_FLAGS_GET | MCA_BTL_FLAGS_SEND_INPLACE |                          \
+     MCA_BTL_FLAGS_ATOMIC_FOPS | MCA_BTL_FLAGS_HETEROGENEOUS_RDMA)
+
 mca_btl_base_module_t sctp_btl_module = {.btl_component = &mca_btl_sctp_component};
 
 static mca_btl_base_module_error_cb_fn_t error_callback;
@@ -92,7 +98,7 @@ static int finalize(mca_btl_base_module_t *module)
 static void fill_module(mca_btl_base_module_t *module)
 {
     module->btl_exclusivity = sctp_btl_number("exclusivity");
-    module->btl_flags = sctp_btl_number("flags");
+    module->btl_flags = MCA_BTL_FLAGS_SEND | (sctp_btl_number("flags") & OPTIONAL_FLAGS);
     module->btl_latency = sctp_btl_number("latency");
     module->btl_bandwidth = sctp_btl_number("bandwidth");
     module->btl_register_error = register_error;

@@ -93,7 +93,8 @@ static mca_btl_base_descriptor_t *prepare_src(mca_btl_base_module_t *module, end
 static uint64_t peer_of(const endpoint_t *endpoint)
 {
     if (endpoint->is_self) {
-        sctp_btl_shim_fail("a process sends to itself through btl self; use --mca btl self,sctp");
+        sctp_btl_shim_fail("a process sends to itself through btl self; use --mca btl self,sctp, "
+                           "and keep btl_sctp_exclusivity below self's 65536");
     }
     return endpoint->peer;
 }

@@ -23,6 +23,9 @@ use std::time::Duration;
 /// Every rank has passed MPI_Finalize's fence by then, so only a spawned job waits this long.
 const GOODBYE_LIMIT: Duration = Duration::from_secs(5);
 
+/// Room for ob1's headers. Its own complaint about less often gets lost on the way to the launcher.
+const LEAST_EAGER_LIMIT: usize = 64;
+
 #[unsafe(no_mangle)]
 extern "C" fn sctp_btl_list_parameters() {
     parameters::declare();
@@ -32,6 +35,10 @@ fn bind(name: Name) -> Result<Driver, Box<dyn Error>> {
     let config = parameters::config()?;
     if config.wire() != Wire::Native {
         return Err("btl_sctp_wire must be native: the classic wire has no key or get".into());
+    }
+    if config.eager_limit() < LEAST_EAGER_LIMIT {
+        let why = format!("btl_sctp_eager_limit must be at least {LEAST_EAGER_LIMIT} for Open MPI");
+        return Err(why.into());
     }
     if name.rank == 0
         && config.carrier() == CarrierChoice::Auto
