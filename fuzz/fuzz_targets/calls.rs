@@ -28,8 +28,8 @@ enum Call {
     SendBorrowed(PeerId, u16),
     Register(u16, Rights, Option<Number>),
     Deregister(RegionId),
-    Put(PeerId, Vec<(Number, u8)>),
-    Get(PeerId, Number, RegionId, Number, u8),
+    Put(PeerId, Vec<(Number, u16)>),
+    Get(PeerId, Number, RegionId, Number, u16),
     Atomic(PeerId, Number, bool),
     Close(u8),
     Event,
@@ -249,11 +249,11 @@ impl Pair {
 libfuzzer_sys::fuzz_target!(|input: (Style, Option<Config>, u8, Vec<(bool, Call)>)| {
     let (style, config, warm_up, calls) = input;
     let config = config.unwrap_or_else(|| style.config());
-    let sides = [0, 1].map(|rank| Side::new(config.clone(), rank, style.sctp));
+    let sides = [0, 1].map(|rank| Side::new(config.clone(), rank, style.carrier().is_sctp()));
     let mut pair = Pair { sides, now: Time::ZERO, wires: Vec::new() };
     for index in 0..2 {
         pair.call(index, Call::Add(None));
-        pair.call(index, Call::Register(1000, Rights::ALL, None));
+        pair.call(index, Call::Register(9000, Rights::ALL, None));
     }
     if let Some(peer) = pair.sides[0].transport.peer(Name::new(1, 1)) {
         pair.call(0, Call::Connect(peer));

@@ -3,23 +3,31 @@
 #![no_main]
 
 use arbitrary::Arbitrary;
-use sctp_btl_fuzz::{Frame, Scene, Style};
+use sctp_btl_fuzz::{Frame, Scene, Style, network};
 use sctp_btl_proto::{Bytes, Event, PeerId, RegionId, Remote, Rights, Span};
-use sctp_btl_sim::{NodeId, Sim, Wake, Weather};
+use sctp_btl_sim::{NodeId, Sim, Wake};
 use std::time::Duration;
 
-const GUARDED: [u8; 300] = [7; 300];
-/// `memory_limit`, two peers' reserves, and one message.
-const MOST_HELD: u64 = (64 + 2 * 4 + 64) << 10;
+/// Long enough to be sent in place, and read straight into.
+const REGION: u16 = 9000;
+static GUARDED: [u8; REGION as usize] = [7; REGION as usize];
+/// A header and a request.
+const REQUEST: u32 = 64;
 
 #[derive(Arbitrary, Debug)]
 enum Step {
     Inject(Frame),
-    /// The victim's own calls, whose answers the frames may forge.
+    Call(Call),
+}
+
+/// The victim's own calls, whose answers the frames may forge.
+#[derive(Arbitrary, Debug)]
+enum Call {
     Send(u8, u16),
-    Put(u8),
-    Get(u8),
+    Put(u16),
+    Get(u16),
     FetchAdd,
+    Deregister,
     Pause(bool),
     Wait(u8),
 }
@@ -30,6 +38,7 @@ struct Victim {
     hostile: PeerId,
     open: RegionId,
     in_progress: u64,
+    requested: u32,
     from_bystander: usize,
     closed: bool,
 }
@@ -39,7 +48,7 @@ impl Victim {
         let end = self.sim.now() + span;
         while let Some((node, wake)) = self.sim.step(end) {
             let (true, Wake::Event(event)) = (node == self.node, wake) else { continue };
-            assert!(self.sim.transport(node).usage().receiving <= MOST_HELD);
+            self.assert_bounded();
             match event {
                 Event::Sent { range, .. } => self.in_progress -= range.end - range.start,
                 Event::Done { .. } => self.in_progress -= 1,
@@ -51,28 +60,41 @@ impl Victim {
                 _ => {}
             }
         }
+        self.assert_bounded();
     }
 
-    fn call(&mut self, step: &Step) {
+    fn assert_bounded(&mut self) {
+        assert!(self.sim.transport(self.node).usage().receiving <= Style::MOST_HELD);
+    }
+
+    fn call(&mut self, call: &Call) {
         let (transport, peer) = (self.sim.transport(self.node), self.hostile);
-        let (remote, span) = (Remote::classic(0), |len: u8| [Span::new(0, len.into())]);
-        let accepted = match *step {
-            Step::Send(lane, len) => {
-                transport.send(peer.lane(lane % 2), 0, &[&vec![1; usize::from(len % 9000)]]).is_ok()
-            }
-            Step::Put(len) => {
-                let data = Bytes::from(vec![2; len.into()]);
+        let (remote, span) = (Remote::classic(0), |len: u16| [Span::new(0, (len % REGION).into())]);
+        let accepted = match *call {
+            Call::Send(lane, len) => transport
+                .send(peer.lane(lane % 2), 0, &[&vec![1; usize::from(len % REGION)]])
+                .is_ok(),
+            Call::Put(len) => {
+                let data = Bytes::from(vec![2; (len % REGION).into()]);
+                self.requested += REQUEST + data.len() as u32;
                 transport.put(peer, remote, &span(len), &[data]).is_ok()
             }
-            Step::Get(len) => {
+            Call::Get(len) => {
+                self.requested += REQUEST;
                 transport.get(peer, remote, &span(len), self.open, &span(len)).is_ok()
             }
-            Step::FetchAdd => transport.fetch_add(peer, remote, 0, 1).is_ok(),
-            Step::Pause(on) => {
+            Call::FetchAdd => {
+                self.requested += REQUEST;
+                transport.fetch_add(peer, remote, 0, 1).is_ok()
+            }
+            Call::Deregister => {
+                _ = transport.deregister(self.open);
+                false
+            }
+            Call::Pause(on) => {
                 return if on { transport.pause(peer) } else { transport.unpause(peer) }.unwrap();
             }
-            Step::Wait(bits) => return self.run(Duration::from_micros(1 << (bits % 24))),
-            Step::Inject(_) => false,
+            Call::Wait(bits) => return self.run(Duration::from_micros(1 << (bits % 24))),
         };
         self.in_progress += u64::from(accepted);
     }
@@ -80,36 +102,46 @@ impl Victim {
 
 libfuzzer_sys::fuzz_target!(|input: (Style, u8, Vec<Step>)| {
     let (style, seed, steps) = input;
-    let mut weather = Weather::default();
-    weather.splits = f64::from(seed % 4) / 5.0;
-    let mut sim = Sim::with_weather(seed.into(), weather);
+    let mut sim = network(seed);
     let [node, attacker, bystander] = [(); 3].map(|()| sim.add_node(style.config()).unwrap());
     let hostile = sim.introduce(node, attacker).unwrap();
     sim.introduce(node, bystander).unwrap();
     let [first, second] = [attacker, bystander].map(|it| sim.introduce(it, node).unwrap().lane(0));
     let transport = sim.transport(node);
-    let (open, open_key) = transport.register_at(0, Box::new(vec![0; 300]), Rights::ALL);
-    let (guarded, key) = transport.register_at(1024, Box::new(GUARDED.to_vec()), Rights::READ);
+    let (open, open_key) = transport.register_at(0, Box::new(vec![0; REGION.into()]), Rights::ALL);
+    let (guarded, key) =
+        transport.register_at(REGION.into(), Box::new(GUARDED.to_vec()), Rights::READ);
     sim.transport(attacker).send(first, 0, &[]).unwrap();
 
     let (receiver, sender) = (sim.card(node).name(), &sim.card(attacker).clone());
     let keys = &[open_key.to_bytes(), key.to_bytes()];
-    let scene = Scene { receiver, sender, keys, order: style.order() };
-    let mut victim =
-        Victim { sim, node, hostile, open, in_progress: 0, from_bystander: 0, closed: false };
+    let mut victim = Victim {
+        sim,
+        node,
+        hostile,
+        open,
+        in_progress: 0,
+        requested: 0,
+        from_bystander: 0,
+        closed: false,
+    };
     victim.run(Duration::from_millis(10));
     if seed < 192 {
         victim.sim.pause(attacker);
     }
     for step in &steps {
-        if let Step::Inject(frame) = step {
-            victim.sim.inject(attacker, node, &scene.encode(frame));
+        match step {
+            Step::Call(call) => victim.call(call),
+            Step::Inject(frame) => {
+                let (order, requested) = (style.order(), victim.requested);
+                let scene = Scene { receiver, sender, keys, order, requested };
+                victim.sim.inject(attacker, node, &scene.encode(frame));
+            }
         }
-        victim.call(step);
-        victim.run(Duration::from_micros(100));
+        victim.run(Duration::from_micros(200));
     }
 
-    victim.call(&Step::Pause(false));
+    victim.call(&Call::Pause(false));
     victim.sim.transport(bystander).send(second, 0, &[b"real"]).unwrap();
     victim.run(Duration::from_secs(10));
     assert!(style.is_classic() || victim.from_bystander == 1);

@@ -3,7 +3,7 @@
 use crate::driver::Process;
 use crate::routes::Obstacles;
 use crate::{NodeId, Sim};
-use sctp_btl_proto::Transport;
+use sctp_btl_proto::{Carrier, Transport};
 use std::fmt;
 use std::net::IpAddr;
 
@@ -66,10 +66,11 @@ impl Sim {
         self.kernel.fuses.clear();
     }
 
-    /// A stranger connects to the node over SCTP or TCP, says `bytes`, and stays.
-    pub fn intrude(&mut self, node: NodeId, sctp: bool, bytes: &[u8]) {
+    /// A stranger connects to the node, says `bytes`, and stays. Either style of SCTP reaches
+    /// either; nothing happens if the node does not listen on the carrier.
+    pub fn intrude(&mut self, node: NodeId, carrier: Carrier, bytes: &[u8]) {
         self.note(format_args!("a stranger says {} bytes to {node}", bytes.len()));
-        self.kernel.intrude(node, sctp, bytes);
+        self.kernel.intrude(node, carrier.is_sctp(), bytes);
     }
 
     /// Slips `bytes` into a connection as if `from` had written them. False if none is up.

@@ -5,6 +5,7 @@ use super::job::{App, Job, PATIENCE};
 use super::payload::noise;
 use super::plan::Severity;
 use crate::NodeId;
+use sctp_btl_proto::Carrier;
 use std::time::Duration;
 
 #[derive(Clone, Copy, Debug)]
@@ -121,7 +122,9 @@ impl Job {
             }
             (6, _) if !self.plan.classic => {
                 let junk = noise(self.dice.below(1000), self.dice.pick(&[0, 7, 16, 500]));
-                return self.sim.intrude(a, self.dice.chance(0.5), junk);
+                let carrier =
+                    if self.dice.chance(0.5) { Carrier::SctpOneToOne } else { Carrier::Tcp };
+                return self.sim.intrude(a, carrier, junk);
             }
             (7, _) if self.dice.chance(0.4) => return self.close(a, None),
             _ if self.plan.classic => return,

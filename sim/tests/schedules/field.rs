@@ -4,8 +4,8 @@ use crate::lab::{ALL, Lab, ONE_TO_ONE, PEELED, SHARED, TCP, bytes, calmly, each}
 use sctp_btl_sim::proto::io::{AssocId, Input, Link, PathState};
 use sctp_btl_sim::proto::parts::Header;
 use sctp_btl_sim::proto::{
-    Auth, ByteOrder, Bytes, Card, Cause, Fault, Interface, Name, OpError, PeerChange, PeerError,
-    Refusal, Rights, SendError,
+    Auth, ByteOrder, Bytes, Card, Carrier, Cause, Fault, Interface, Name, OpError, PeerChange,
+    PeerError, Refusal, Rights, SendError,
 };
 use sctp_btl_sim::{NodeId, Weather};
 use std::net::SocketAddr;
@@ -90,12 +90,13 @@ fn another_process_of_the_job_answers_at_the_peers_address() {
 
 #[test]
 fn a_stranger_ends_only_its_own_connection() {
-    for (style, sctp) in [(TCP, false), (ONE_TO_ONE, true), (PEELED, true), (SHARED, true)] {
+    for &style in ALL {
+        let carrier = if style == TCP { Carrier::Tcp } else { Carrier::SctpOneToOne };
         each(&[style], |lab| {
             let (a, b) = lab.connected("");
             let hello = Header { kind: 16, size: 100, ..Header::default() }.encode(ByteOrder::Big);
             for said in [&[][..], &[&hello[..], b"SBTL"].concat(), &bytes(500)] {
-                lab.sim.intrude(b, sctp, said);
+                lab.sim.intrude(b, carrier, said);
             }
             let (config, mut host) = (lab.config(""), lab.sim.next_host(1));
             host.name.job += 1;
