@@ -1,7 +1,6 @@
 //! The virtual clock, and what is due when.
 
-use crate::NodeId;
-use crate::kernel::EndId;
+use crate::ids::{EndId, NodeId};
 use sctp_btl_proto::Time;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;

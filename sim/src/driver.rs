@@ -1,9 +1,9 @@
 //! A driver over the simulated kernel. It keeps the contract of a real one, in any order that the
 //! contract allows.
 
-use crate::NodeId;
+use crate::ids::{EndId, NodeId};
 use crate::journal::Journal;
-use crate::kernel::{EndId, Item, Kernel, Room};
+use crate::kernel::{Item, Kernel, Room};
 use sctp_btl_proto::io::{Action, AssocId, ConnId, Input, Link, Origin, Socket};
 use sctp_btl_proto::{Carrier, Fault, Transport};
 use std::collections::{BTreeMap, BTreeSet};
@@ -197,12 +197,8 @@ impl Driver<'_> {
 
     fn read(&mut self, end: EndId, link: Link) {
         if let Some(&Item::Data { stamp, .. }) = self.kernel.peek(end) {
-            let origin = if self.kernel.is_stream(end) {
-                Origin::record(link, 0)
-            } else {
-                Origin::record(link, stamp)
-            };
-            return self.read_bytes(end, origin);
+            let stamp = if self.kernel.is_stream(end) { 0 } else { stamp };
+            return self.read_bytes(end, Origin::record(link, stamp));
         }
         if self.kernel.dice.chance(0.5) {
             // A real driver learns that it read a notification only after the read.

@@ -41,6 +41,7 @@ mod agenda;
 mod dice;
 mod driver;
 mod faults;
+mod ids;
 mod journal;
 mod kernel;
 mod routes;
@@ -49,8 +50,9 @@ mod sim;
 mod stats;
 mod weather;
 
+pub use ids::NodeId;
 pub use run::{Report, Violation, run, run_traced};
 pub use sctp_btl_proto as proto;
-pub use sim::{NodeId, Sim, Wake};
+pub use sim::{Sim, Wake};
 pub use stats::Stats;
 pub use weather::Weather;

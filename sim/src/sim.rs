@@ -4,32 +4,14 @@ use crate::agenda::Task;
 use crate::driver::{Driver, Process};
 use crate::journal::Journal;
 use crate::kernel::Kernel;
-use crate::{Stats, Weather};
+use crate::{NodeId, Stats, Weather};
 use sctp_btl_proto::{
     Auth, Card, CarrierChoice, Config, ConfigError, Event, Host, Interface, Name, PeerError,
     PeerId, Time, Transport,
 };
 use std::collections::VecDeque;
-use std::fmt;
 use std::net::Ipv4Addr;
 use std::time::Duration;
-
-/// A process of a [`Sim`]. It keeps its id when it restarts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct NodeId(pub(crate) usize);
-
-impl NodeId {
-    /// Nodes are numbered from 0, in the order in which they were added.
-    pub const fn index(self) -> usize {
-        self.0
-    }
-}
-
-impl fmt::Display for NodeId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "node {}", self.0)
-    }
-}
 
 /// Why a node's application should run.
 #[derive(Debug)]
@@ -57,8 +39,9 @@ pub(crate) struct Node {
 
 /// Nodes, the network between them, and a virtual clock.
 ///
-/// The same seed and the same calls give the same run. Methods panic when given a [`NodeId`] that
-/// this simulation did not make.
+/// The same seed and the same calls give the same run. A [`NodeId`] of another simulation means the
+/// node with the same index here, and may cause a panic if there is none. The [crate's page](crate)
+/// has an example.
 #[derive(Debug)]
 pub struct Sim {
     pub(crate) kernel: Kernel,
@@ -69,6 +52,9 @@ pub struct Sim {
 }
 
 impl Sim {
+    /// The job key that [`add_node`](Sim::add_node) gives its nodes.
+    pub const KEY: &'static str = "simulated job";
+
     /// An empty network, in the weather that the seed picks.
     pub fn new(seed: u64) -> Sim {
         Sim::with_weather(seed, Weather::from_seed(seed))
@@ -98,13 +84,25 @@ impl Sim {
         host
     }
 
-    /// Starts a node on a machine of its own, with one interface and the job's key.
+    /// Starts a node on a machine of its own, with one interface and [`KEY`](Sim::KEY).
     pub fn add_node(&mut self, config: Config) -> Result<NodeId, ConfigError> {
-        self.add_host(config, self.next_host(1), Auth::key("simulated job"))
+        self.add_host(config, self.next_host(1), Auth::key(Sim::KEY))
     }
 
     /// Starts a node on a machine of your design. Hosts with the same `id` share a machine. Of the
     /// host's carriers, the node listens on those that the `carrier` parameter allows.
+    ///
+    /// ```
+    /// use sctp_btl_sim::Sim;
+    /// use sctp_btl_sim::proto::{Auth, Config};
+    ///
+    /// let mut sim = Sim::new(7);
+    /// let mut host = sim.next_host(2);
+    /// host.sctp = false;
+    /// let node = sim.add_host(Config::default(), host, Auth::key(Sim::KEY))?;
+    /// assert_eq!(sim.card(node).addresses().count(), 2);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn add_host(
         &mut self,
         config: Config,

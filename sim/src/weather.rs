@@ -4,6 +4,14 @@ use std::time::Duration;
 /// How awkward the carriers and drivers are. None of it is a fault: no weather loses a byte.
 ///
 /// The default is calm, with Linux's stock limits. Probabilities run from 0 to below 1.
+///
+/// ```
+/// use sctp_btl_sim::{Sim, Weather};
+///
+/// let mut weather = Weather::default();
+/// weather.splits = 0.5;
+/// let sim = Sim::with_weather(7, weather);
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Weather {
@@ -55,7 +63,7 @@ impl Weather {
             losses: dice.pick(&[0.0, 0.02, 0.2]),
             completions: dice.pick(&[0.0, 0.0, 0.2, 0.9]),
             spinning: dice.chance(0.3),
-            buffer_limit: dice.pick(&[8192, 32_768, 212_992, 212_992, 4 << 20]),
+            buffer_limit: dice.pick(&[4096, 16_384, 106_496, 212_992, 4 << 20]),
             streams: dice.pick(&[1, 2, 10, u16::MAX, u16::MAX]),
         }
     }

@@ -11,6 +11,7 @@ pub(crate) use calls::Room;
 
 use crate::agenda::{Agenda, Alarm, Task};
 use crate::dice::Dice;
+use crate::ids::EndId;
 use crate::routes::{Route, Routes};
 use crate::{NodeId, Stats, Weather};
 use sctp_btl_proto::io::{AssocId, LinkInfo, PathState};
@@ -23,11 +24,10 @@ use std::time::Duration;
 const RTO: Duration = Duration::from_millis(200);
 /// How often an idle connection is probed.
 const HEARTBEAT: Duration = Duration::from_millis(500);
+/// What the real drivers ask SCTP for, and about what TCP grows to.
+const DEFAULT_BUFFER: usize = 4 << 20;
 const LEAST_SEND_BUFFER: usize = 4608;
 const LEAST_RECEIVE_BUFFER: usize = 2304;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct EndId(usize);
 
 /// What a socket's receive queue holds.
 #[derive(Debug)]
@@ -165,7 +165,7 @@ impl Kernel {
         }
         self.vanish(node);
         let limit = self.weather.buffer_limit;
-        let grant = |asked: usize| if asked == 0 { limit } else { 2 * asked.min(limit) };
+        let grant = |asked: usize| 2 * limit.min(if asked == 0 { DEFAULT_BUFFER } else { asked });
         self.stacks[node.index()] = Stack {
             listening: true,
             one_to_one: config.if_11(),

@@ -221,22 +221,27 @@ impl Job {
 
     /// Whatever happened, new sends work. The first may still meet the remains of an old session.
     fn prove_every_pair(&mut self) -> Verdict {
-        let mut unproven: Vec<_> = self.pairs().collect();
-        unproven.retain(|&(a, b)| self.is_open(a) && self.is_open(b));
-        unproven.retain(|_| self.dice.chance(0.7));
-        for _ in 0..4 {
+        let mut pairs: Vec<_> = self.pairs().collect();
+        pairs.retain(|&(a, b)| self.is_open(a) && self.is_open(b));
+        pairs.retain(|_| self.dice.chance(0.7));
+        let mut unproven: Vec<_> = pairs.into_iter().map(|pair| (pair, 0)).collect();
+        while !unproven.is_empty() {
             let mut sent = Vec::new();
-            for &(from, to) in &unproven {
+            for &((from, to), _) in &unproven {
                 sent.push(self.send(from, to, 0, 8)?);
             }
+            // A small pool takes only some of the sends in each round.
+            demand!("progress", sent.iter().any(Option::is_some), "no send is accepted");
             self.settle()?;
-            let mut failed =
-                sent.iter().map(|id| !id.is_some_and(|id| self.messages.succeeded(id)));
-            unproven.retain(|_| failed.next().unwrap_or(false));
-            // A pool of two buffers takes only two of the sends in each round.
-            unproven.retain(|&(from, _)| self.sim.nodes[from.0].config.free_list_max().is_none());
+            for (id, ((from, to), failures)) in sent.into_iter().zip(std::mem::take(&mut unproven))
+            {
+                if !id.is_some_and(|id| self.messages.succeeded(id)) {
+                    let failures = failures + usize::from(id.is_some());
+                    demand!("progress", failures < 4, "sends from {from} to {to} keep failing");
+                    unproven.push(((from, to), failures));
+                }
+            }
         }
-        demand!("progress", unproven.is_empty(), "sends keep failing between {unproven:?}");
         Ok(())
     }
 

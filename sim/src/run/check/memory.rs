@@ -4,6 +4,7 @@ use super::{Verdict, demand};
 use crate::run::plan::Plan;
 use crate::{NodeId, Sim};
 use sctp_btl_proto::Usage;
+use sctp_btl_proto::parts::Header;
 
 /// Each peer can always make progress with this much, whatever the others hold.
 const PEER_RESERVE: u64 = 4096;
@@ -13,8 +14,8 @@ const TRANSFER_COST: u64 = 2048;
 pub(crate) fn check_bounds(sim: &Sim, node: NodeId, plan: &Plan, transfers: u64) -> Verdict {
     let Some(process) = &sim.nodes[node.0].process else { return Ok(()) };
     let (usage, config) = (process.transport.usage(), process.transport.config());
-    let (peers, message) = (plan.nodes as u64 - 1, plan.longest as u64);
-    let mut bound = config.memory_limit() + peers * PEER_RESERVE + message;
+    let (peers, message) = (plan.nodes as u64 - 1, (Header::LEN + plan.longest) as u64);
+    let mut bound = config.memory_limit() / 2 + peers * PEER_RESERVE + message;
     if plan.classic {
         // With no credit, reading stops only when the driver next looks for an action, and each
         // peer may be in mid-message.
@@ -22,7 +23,9 @@ pub(crate) fn check_bounds(sim: &Sim, node: NodeId, plan: &Plan, transfers: u64)
         bound += peers * (read + 2 * message);
     }
     demand!("memory", usage.receiving <= bound, "{node} holds {usage:?}; the bound is {bound}");
-    let bound = bound + peers * u64::from(plan.lanes) * message + transfers * TRANSFER_COST;
+    // `sending` counts whole buffers, which may be twice what they hold.
+    bound += config.memory_limit() / 2;
+    bound += peers * u64::from(plan.lanes) * message + transfers * TRANSFER_COST;
     demand!("memory", usage.sending <= bound, "{node} holds {usage:?}; the bound is {bound}");
     Ok(())
 }
