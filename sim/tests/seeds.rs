@@ -27,14 +27,3 @@ fn a_seed_replays_exactly_with_or_without_a_trace() {
         assert_ne!(run(seed).unwrap().digest, run(seed + 1).unwrap().digest);
     }
 }
-
-/// Each of these once failed. They guard their faults only while the seeded run is unchanged.
-#[test]
-fn seeds_that_found_faults_pass() {
-    let stale_hello_taken_for_a_wrong_key = [1242, 1867, 3535, 76_866];
-    let half_a_classic_frame_in_a_restarted_association = [30_693];
-    let seeds = stale_hello_taken_for_a_wrong_key.into_iter();
-    for seed in seeds.chain(half_a_classic_frame_in_a_restarted_association) {
-        run(seed).unwrap_or_else(|violation| panic!("{violation}"));
-    }
-}

@@ -167,6 +167,15 @@ impl Lab {
         self.run_for(Duration::from_secs(seconds));
     }
 
+    /// Runs for `span`, and looks more often than any packet can arrive in calm weather.
+    pub(crate) fn watch(&mut self, span: Duration, mut look: impl FnMut(&mut Lab)) {
+        let end = self.sim.now() + span;
+        while self.sim.now() < end {
+            self.run_for(Duration::from_micros(20));
+            look(self);
+        }
+    }
+
     pub(crate) fn run_for(&mut self, span: Duration) {
         let end = self.sim.now() + span;
         while let Some((node, wake)) = self.sim.step(end) {

@@ -49,6 +49,77 @@ fn schedule_02_stale_bytes_enter_a_new_association() {
     assert!(runs.iter().any(|stats| stats.stale_records > 0));
 }
 
+/// B's hello enters an association whose restart B has not read, and then B says hello again.
+#[test]
+fn schedule_02_a_stale_hello_costs_only_a_redial() {
+    for b_hears_a_first in [false, true] {
+        calmly(ONE_TO_MANY, |lab| {
+            let (a, b) = lab.pair("");
+            lab.sim.hold(a, b);
+            lab.send(a, b, b"from a");
+            lab.run(1);
+            lab.sim.pause(b);
+            lab.sim.reset_oneway(a, b);
+            if b_hears_a_first {
+                lab.sim.release(a, b);
+            }
+            lab.run_for(Duration::from_millis(100));
+            lab.send(b, a, b"from b");
+            lab.sim.resume(b);
+            lab.run(1);
+            assert_eq!((lab.sim.stats().restarts, lab.sim.stats().stale_records), (1, 1));
+            lab.sim.release(a, b);
+            lab.run(30);
+            lab.assert_delivered(a, b, &[b"from a"]);
+            lab.assert_delivered(b, a, &[b"from b"]);
+        });
+    }
+}
+
+/// The classic wire has no stamps, so later bytes must not follow the half frame.
+#[test]
+fn schedule_02_half_a_classic_frame_enters_a_restarted_association() {
+    calmly(ONE_TO_MANY, |lab| {
+        let (a, b) = lab.pair("wire=classic sndbuf=16k");
+        lab.send(a, b, b"first");
+        lab.run(1);
+        lab.sim.pause(b);
+        lab.sim.reset_oneway(a, b);
+        lab.run_for(Duration::from_millis(1));
+        lab.send(a, b, b"redial");
+        lab.run_for(Duration::from_millis(100));
+        // B's name, a header and what the socket takes of this are written before B reads.
+        lab.send(b, a, &vec![1; 50_000]);
+        lab.sim.resume(b);
+        lab.run(5);
+        assert!(lab.sim.stats().stale_records >= 3);
+        assert!(matches!(lab.log(b).sent[..], [Err(_)]));
+
+        lab.send(b, a, &bytes(50_000));
+        lab.run(5);
+        assert!(lab.log(a).data() == [bytes(50_000)]);
+    });
+}
+
+#[test]
+fn schedule_03_no_data_is_written_until_the_peer_has_resumed() {
+    calmly(ALL, |lab| {
+        let (a, b) = lab.connected("");
+        lab.sim.reset(a, b);
+        lab.send(a, b, b"from a");
+        lab.send(b, a, b"from b");
+        lab.watch(Duration::from_millis(50), |lab| {
+            for (from, to) in [(a, b), (b, a)] {
+                let lane = lab.peer(from, to).lane(0);
+                let resumed = matches!(lab.log(to).changes[..], [.., PeerChange::Connected { .. }]);
+                assert!(resumed || lab.at(from).written(lane) == Ok(0), "{from} did not wait");
+            }
+        });
+        lab.assert_delivered(a, b, &[b"from a"]);
+        lab.assert_delivered(b, a, &[b"from b"]);
+    });
+}
+
 #[test]
 fn schedule_03_data_overtakes_the_hello() {
     let runs = each(&[ONE_TO_ONE, PEELED], |lab| {
@@ -84,6 +155,23 @@ fn schedule_04_the_tie_break_keeps_a_merged_association() {
         assert!(!lab.log(a).lost() && !lab.log(b).lost());
     });
     assert!(runs.iter().all(|stats| stats.merged_dials == 1 && stats.dials == 2));
+}
+
+/// The kernel answers B's dial with `EISCONN`.
+#[test]
+fn schedule_04_a_dial_joins_an_association_that_is_not_yet_read_of() {
+    each(ONE_TO_MANY, |lab| {
+        let (a, b) = lab.pair("");
+        lab.sim.pause(b);
+        lab.send(a, b, b"from a");
+        lab.run(1);
+        lab.send(b, a, b"from b");
+        lab.sim.resume(b);
+        lab.run(10);
+        lab.assert_delivered(a, b, &[b"from a"]);
+        lab.assert_delivered(b, a, &[b"from b"]);
+        assert_eq!((lab.sim.stats().dials, lab.sim.stats().merged_dials), (2, 0));
+    });
 }
 
 #[test]
@@ -142,6 +230,7 @@ fn schedule_06_close_keeps_the_last_message() {
             lab.run(90);
             assert!(lab.log(a).closed);
             lab.assert_delivered(a, b, &[&bytes(3000)]);
+            lab.assert_delivered(b, a, &[b"crossing"]);
         });
     }
 }
