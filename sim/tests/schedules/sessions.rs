@@ -1,9 +1,10 @@
-use crate::lab::{ALL, ONE_TO_MANY, ONE_TO_ONE, PEELED, TCP, bytes, calmly, each};
+use crate::lab::{ALL, Lab, ONE_TO_MANY, ONE_TO_ONE, PEELED, TCP, bytes, calmly, each};
+use sctp_btl_sim::NodeId;
 use sctp_btl_sim::proto::{Cause, OpError, PeerChange};
 use std::time::Duration;
 
-#[test]
-fn schedule_01_one_side_gives_up_and_the_other_resumes() {
+/// A ends its session with B, which knows nothing of that, and then sends again.
+fn give_up_and_resume(give_up: impl Fn(&mut Lab, NodeId, NodeId), is_why: fn(Cause) -> bool) {
     each(ALL, |lab| {
         let (a, b) = (lab.node("peer_timeout=5s"), lab.node("peer_timeout=600s"));
         lab.meet(a, b);
@@ -17,11 +18,8 @@ fn schedule_01_one_side_gives_up_and_the_other_resumes() {
         lab.send(a, b, &bytes(400));
         lab.run(2);
         lab.sim.partition(a, b);
-        lab.run(60);
-        assert!(matches!(
-            lab.log(a).sent[..],
-            [Ok(()), Err(OpError::Unknown(Cause::Unreachable(_)))]
-        ));
+        give_up(lab, a, b);
+        assert!(matches!(lab.log(a).sent[..], [Ok(()), Err(OpError::Unknown(why))] if is_why(why)));
         assert_eq!(lab.log(b).sent, []);
 
         lab.sim.heal();
@@ -31,6 +29,22 @@ fn schedule_01_one_side_gives_up_and_the_other_resumes() {
         assert_eq!(lab.log(b).sent, [Err(OpError::Unknown(Cause::Restarted))]);
         assert!(lab.log(b).changes.contains(&PeerChange::Restarted));
     });
+}
+
+#[test]
+fn schedule_01_one_side_times_out_and_the_other_resumes() {
+    give_up_and_resume(|lab, _, _| lab.run(60), |why| matches!(why, Cause::Unreachable(_)));
+}
+
+#[test]
+fn schedule_01_one_side_removes_its_peer_and_the_other_resumes() {
+    let remove_and_add = |lab: &mut Lab, a, b| {
+        let peer = lab.peer(a, b);
+        lab.at(a).remove_peer(peer).unwrap();
+        lab.run(60);
+        lab.sim.introduce(a, b).unwrap();
+    };
+    give_up_and_resume(remove_and_add, |why| why == Cause::Removed);
 }
 
 #[test]
@@ -159,19 +173,27 @@ fn schedule_04_the_tie_break_keeps_a_merged_association() {
 
 /// The kernel answers B's dial with `EISCONN`.
 #[test]
-fn schedule_04_a_dial_joins_an_association_that_is_not_yet_read_of() {
-    each(ONE_TO_MANY, |lab| {
-        let (a, b) = lab.pair("");
-        lab.sim.pause(b);
-        lab.send(a, b, b"from a");
-        lab.run(1);
-        lab.send(b, a, b"from b");
-        lab.sim.resume(b);
-        lab.run(10);
-        lab.assert_delivered(a, b, &[b"from a"]);
-        lab.assert_delivered(b, a, &[b"from b"]);
-        assert_eq!((lab.sim.stats().dials, lab.sim.stats().merged_dials), (2, 0));
-    });
+fn schedule_04_a_dial_joins_the_association_that_is_already_there() {
+    for b_has_read_of_it in [false, true] {
+        each(ONE_TO_MANY, |lab| {
+            let (a, b) = lab.pair("");
+            if b_has_read_of_it {
+                lab.sim.hold(a, b)
+            } else {
+                lab.sim.pause(b)
+            }
+            lab.send(a, b, b"from a");
+            lab.run(1);
+            lab.send(b, a, b"from b");
+            lab.sim.resume(b);
+            lab.run(1);
+            lab.sim.release(a, b);
+            lab.run(10);
+            lab.assert_delivered(a, b, &[b"from a"]);
+            lab.assert_delivered(b, a, &[b"from b"]);
+            assert_eq!((lab.sim.stats().dials, lab.sim.stats().merged_dials), (2, 0));
+        });
+    }
 }
 
 #[test]
