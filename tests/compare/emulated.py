@@ -10,7 +10,7 @@ from table import DRIVERS, Samples, at_most, figure, ratio, turns
 
 STYLES = {"one-to-many": "0", "one-to-one": "1"}
 GUEST_SECONDS = 3600
-# Open MPI 1.6's SCTP component, one-to-one, counted as in `mpi_sctp`.
+# Open MPI 1.6's SCTP component, one-to-one, counted as in `sctp_mpi`.
 ORIGINAL_INSTRUCTIONS = 92_300
 # The clock leaps ahead whenever the guest waits for a page of the host's files.
 FROM_MEMORY = f"""mkdir /run/programs

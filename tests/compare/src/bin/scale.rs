@@ -15,7 +15,7 @@ use std::alloc::System;
 use std::io::{BufRead, BufReader};
 use std::net::{Ipv4Addr, SocketAddr};
 use std::process::{Child, Command, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 #[global_allocator]
 static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
@@ -128,14 +128,11 @@ fn measure(count: u32) -> Result<()> {
     let mut hub = bind(Config::default(), 0)?;
     let mut peers = Vec::with_capacity(cards.len());
     let region = Region::new(ALLOCATOR);
-    let pooled = hub.transport().usage().pooled;
 
-    let start = Instant::now();
     for card in &cards {
         peers.push(hub.transport().add_peer(card)?);
     }
     let start_up = echo(&mut hub, &peers, peers.len())?;
-    let start_up_wall = start.elapsed();
 
     let few = &peers[..peers.len().min(IN_FLIGHT)];
     echo(&mut hub, few, ECHOES / 10)?;
@@ -147,15 +144,12 @@ fn measure(count: u32) -> Result<()> {
         take_events(&mut hub)?;
     }
     let heap = region.change();
-    let pooled = hub.transport().usage().pooled as f64 - pooled as f64;
     let held = heap.bytes_allocated as f64 - heap.bytes_deallocated as f64;
     let report = serde_json::json!({
         "start_up_us": start_up,
-        "start_up_seconds": start_up_wall.as_secs_f64(),
         "few_active_us": few_active,
         "all_active_us": all_active,
         "idle_bytes": held / f64::from(count),
-        "pooled_bytes": pooled,
     });
     println!("{report}");
     for mut child in children {
