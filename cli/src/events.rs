@@ -1,18 +1,18 @@
 //! What standard error says about connections.
 
-use crate::options::Common;
+use crate::options::Flags;
 use crate::progress::ERASE_LINE;
-use log::{Level, LevelFilter, info};
-use sctp_btl_poll::{Event, PeerChange};
+use log::{Level, LevelFilter, info, warn};
+use sctp_btl_poll::{Event, Fault, PeerChange};
 use std::io::{self, IsTerminal, Write};
 
-pub(crate) fn start_logging(common: &Common) {
+pub(crate) fn start_logging(flags: &Flags) {
     let levels = [LevelFilter::Warn, LevelFilter::Info, LevelFilter::Debug];
-    let filter = levels.get(usize::from(common.verbose)).copied().unwrap_or(LevelFilter::Trace);
+    let filter = levels.get(usize::from(flags.verbose)).copied().unwrap_or(LevelFilter::Trace);
     let erase = if io::stderr().is_terminal() { ERASE_LINE } else { "" };
-    let rank = common.child.map_or(String::new(), |rank| format!("rank {rank}: "));
+    let rank = flags.child.map_or(String::new(), |rank| format!("rank {rank}: "));
     // Local processes share a host, so one warning about it is enough.
-    let is_echo = common.verbose == 0 && common.child.is_some_and(|rank| rank > 0);
+    let is_echo = flags.verbose == 0 && flags.child.is_some_and(|rank| rank > 0);
     env_logger::Builder::new()
         .filter_level(if is_echo { LevelFilter::Error } else { filter })
         .format(move |out, record| {
@@ -41,6 +41,9 @@ pub(crate) fn log_event(event: &Event) {
             _ => {}
         },
         Event::Path { address, state, .. } => info!("path to {address}: {state:?}"),
+        Event::Rejected { fault: Fault::WrongKey, remote: Some(remote), .. } => {
+            warn!("turned away a dialler at {remote} with the wrong job key");
+        }
         Event::Rejected { remote: Some(remote), fault, .. } => info!("rejected {remote}: {fault}"),
         Event::Rejected { fault, .. } => info!("rejected a connection: {fault}"),
         _ => {}

@@ -33,7 +33,7 @@ struct Interface {
 }
 
 pub(crate) fn run(common: &Common) -> Result<()> {
-    let settings = common.settings()?;
+    let settings = &common.settings;
     let choices = survey(settings.config()).map_err(bind_error)?;
     let interfaces: Vec<_> = (choices.into_iter())
         .map(|choice| Interface {

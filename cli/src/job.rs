@@ -1,12 +1,12 @@
 //! How a process gets its sockets and learns of its peers.
 
 use crate::exit::usage;
-use crate::local;
 use crate::options::Common;
 use anyhow::{Context, Result};
 use sctp_btl_driver::settings::{Address, PeersFile};
 use sctp_btl_driver::{BindError, Driver, Readiness};
 use sctp_btl_poll::{Card, Config, Name, PeerId};
+use std::io::{self, Write};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 use std::path::Path;
 
@@ -21,20 +21,9 @@ pub(crate) fn random<const N: usize>() -> Result<[u8; N]> {
     Ok(bytes)
 }
 
-/// `sctp` or `tcp`, as results name a carrier.
-pub(crate) fn carrier_name(sctp: bool) -> &'static str {
-    if sctp { "sctp" } else { "tcp" }
-}
-
-/// Binds a local child, and returns every rank's card.
-pub(crate) fn join_local<R: Readiness>(
-    common: &Common,
-    rank: u32,
-) -> Result<(Driver<R>, Vec<Card>)> {
-    let driver =
-        Driver::<R>::bind(common.config()?, name(rank), common.auth()?).map_err(bind_error)?;
-    let cards = local::all_gather(&driver.card().to_string())?;
-    Ok((driver, cards.iter().map(|card| card.parse()).collect::<Result<_, _>>()?))
+/// Binds `rank` to the interfaces that the parameters select.
+pub(crate) fn bind<R: Readiness>(common: &Common, rank: u32) -> Result<Driver<R>> {
+    Driver::bind(common.config().clone(), name(rank), common.auth()?).map_err(bind_error)
 }
 
 /// Every rank's card, from a peers file that lists `rank` and at least one other.
@@ -53,13 +42,13 @@ pub(crate) fn read_cards(path: &Path, rank: u32) -> Result<Vec<Card>> {
 
 /// Binds the addresses of a card, under its name.
 pub(crate) fn bind_card<R: Readiness>(common: &Common, own: &Card) -> Result<Driver<R>> {
-    let config = common.config()?;
+    let config = common.config();
     let mut addresses: Vec<_> = own.addresses().collect();
     // A name such as localhost also resolves to a family that may be turned off.
-    if addresses.iter().any(|address| is_enabled(&config, address)) {
-        addresses.retain(|address| is_enabled(&config, address));
+    if addresses.iter().any(|address| is_enabled(config, address)) {
+        addresses.retain(|address| is_enabled(config, address));
     }
-    Driver::bind_to(config, own.name(), common.auth()?, &addresses).map_err(bind_error)
+    Driver::bind_to(config.clone(), own.name(), common.auth()?, &addresses).map_err(bind_error)
 }
 
 fn is_enabled(config: &Config, address: &SocketAddr) -> bool {
@@ -75,9 +64,13 @@ pub(crate) fn listen<R: Readiness>(common: &Common, address: &Address) -> Result
     let mut driver = bind_card(common, &Card::new(name(0), address.resolve()?))?;
     driver.transport().accept_any(true);
     let bound: Vec<_> = driver.card().addresses().map(|address| address.to_string()).collect();
+    let text = format!("listening on {}", bound.join(","));
     // The user cannot know a port that the system chose.
-    let level = if address.has_any_port() { log::Level::Warn } else { log::Level::Info };
-    log::log!(level, "listening on {}", bound.join(","));
+    if address.has_any_port() && common.child.is_none() {
+        io::stderr().write_all(format!("sctp-btl: {text}\n").as_bytes())?;
+    } else {
+        log::info!("{text}");
+    }
     Ok(driver)
 }
 
@@ -95,7 +88,7 @@ pub(crate) fn connect<R: Readiness>(
     let mut driver = if remote.iter().all(|address| address.ip().is_loopback()) {
         bind_card(common, &Card::new(name(rank), loopback_like(&remote)))?
     } else {
-        Driver::bind(common.config()?, name(rank), common.auth()?).map_err(bind_error)?
+        bind(common, rank)?
     };
     let peer = driver.transport().add_peer(&Card::new(name(0), remote))?;
     driver.transport().connect(peer)?;

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use std::io::{self, BufRead, BufReader, Write};
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{self, SyncSender};
-use std::{env, thread};
+use std::{env, mem, thread};
 
 #[derive(Serialize, Deserialize)]
 enum FromChild<T> {
@@ -52,7 +52,7 @@ pub(crate) fn run<T: DeserializeOwned>(
     let mut children = Children(Vec::new());
     for rank in 0..procs as usize {
         let mut command = Command::new(env::current_exe()?);
-        command.args(env::args_os().skip(1)).arg(format!("--child={rank}"));
+        command.arg(format!("--child={rank}")).args(env::args_os().skip(1));
         command.envs(environment.iter().cloned());
         children.start(command, &sender).with_context(|| format!("cannot start rank {rank}"))?;
     }
@@ -81,11 +81,8 @@ pub(crate) fn run<T: DeserializeOwned>(
 
 /// A fresh job key, and every parameter that was set.
 fn environment(common: &Common) -> Result<Vec<(String, String)>> {
-    if common.key_file.is_some() {
-        common.key()?;
-    }
     let key = format!("{:032x}", u128::from_ne_bytes(random()?));
-    let set = common.settings()?.iter().filter(|(_, _, source)| **source != Source::Default);
+    let set = common.settings.iter().filter(|(_, _, source)| **source != Source::Default);
     let set = set.map(|(name, value, _)| (format!("OMPI_MCA_{}{name}", Config::PREFIX), value));
     Ok(set.chain([(KEY_VARIABLE.to_owned(), key)]).collect())
 }
@@ -125,6 +122,12 @@ impl Children {
 /// the parent fails.
 pub(crate) fn follow_parent() -> Result<()> {
     Ok(set_parent_process_death_signal(Some(Signal::KILL))?)
+}
+
+/// In a child that has failed: keeps its sockets open until it exits. A peer that saw them close
+/// could fail first, and the parent would kill this child before it has named the cause.
+pub(crate) fn hold_until_exit<T>(sockets: T) {
+    mem::forget(sockets);
 }
 
 /// In a child: blocks until every child has given its line, and returns them all by rank.

@@ -9,6 +9,7 @@ mod exchange;
 mod exit;
 mod info;
 mod job;
+mod labels;
 mod local;
 mod pipe;
 mod probe;
@@ -16,7 +17,7 @@ mod progress;
 mod sim;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
-use options::Common;
+use options::{Common, Flags};
 use std::process::ExitCode;
 
 /// Messages, puts and gets between the processes of a parallel job, over SCTP or TCP.
@@ -26,7 +27,7 @@ struct Cli {
     #[command(subcommand)]
     command: Command,
     #[command(flatten)]
-    common: Common,
+    flags: Flags,
 }
 
 #[derive(Subcommand)]
@@ -46,9 +47,9 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let Cli { command, common } = parse();
-    events::start_logging(&common);
-    exit::status(run(&common, &command))
+    let Cli { command, flags } = parse();
+    events::start_logging(&flags);
+    exit::status(run(&flags, &command))
 }
 
 /// `--mca` is not a global option, since clap would drop its uses before the command's name when
@@ -59,13 +60,17 @@ fn parse() -> Cli {
     let matches = syntax.mut_subcommands(|command| command.args(&mca)).get_matches();
     let mut cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let later = matches.subcommand().and_then(|(_, command)| command.get_many("mca"));
-    cli.common.mca.extend(later.into_iter().flatten().cloned());
+    cli.flags.mca.extend(later.into_iter().flatten().cloned());
     cli
 }
 
-fn run(common: &Common, command: &Command) -> anyhow::Result<()> {
-    if common.child.is_some() {
+fn run(flags: &Flags, command: &Command) -> anyhow::Result<()> {
+    if flags.child.is_some() {
         local::follow_parent()?;
+    }
+    let common = &Common::load(flags)?;
+    if matches!(command, Command::Sim(_)) && flags.sets_parameters() {
+        log::warn!("sim does not use --mca or --params: each seed picks its own parameters");
     }
     match command {
         Command::Exchange(args) => exchange::run(common, args),

@@ -3,14 +3,12 @@
 use crate::exit::usage;
 use anyhow::{Context, Result};
 use clap::{ArgAction, ValueEnum};
-use sctp_btl_driver::settings::{Settings, SettingsError};
+use sctp_btl_driver::settings::Settings;
 use sctp_btl_poll::{Auth, Config, Wire};
 use serde::Serialize;
-use std::cell::OnceCell;
 use std::fmt;
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
 pub(crate) const KEY_VARIABLE: &str = "SCTP_BTL_KEY";
@@ -44,10 +42,10 @@ impl fmt::Display for DriverChoice {
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Options of every command")]
-pub(crate) struct Common {
+pub(crate) struct Flags {
     /// How to wait for sockets
     #[arg(long, global = true, default_value = "epoll")]
-    pub(crate) driver: DriverChoice,
+    driver: DriverChoice,
     /// Set a parameter; `info` lists them
     #[arg(long, num_args = 2, value_names = ["NAME", "VALUE"], allow_negative_numbers = true)]
     pub(crate) mca: Vec<String>,
@@ -55,66 +53,71 @@ pub(crate) struct Common {
     #[arg(long, global = true, value_name = "FILE")]
     params: Option<PathBuf>,
     /// Read the job key from a file instead of SCTP_BTL_KEY
-    #[arg(long, global = true, value_name = "FILE", conflicts_with = "no_key")]
-    pub(crate) key_file: Option<PathBuf>,
+    #[arg(long, global = true, value_name = "FILE")]
+    key_file: Option<PathBuf>,
     /// Go without a job key: anyone who can reach the port can join
     #[arg(long, global = true)]
     no_key: bool,
     /// Write results as JSON, one object per line
     #[arg(long, global = true)]
-    pub(crate) json: bool,
+    json: bool,
     /// Log connections and paths to standard error; repeat for more
     #[arg(short, long, global = true, action = ArgAction::Count)]
     pub(crate) verbose: u8,
     /// This process's rank, if another `sctp-btl` started it.
     #[arg(long, global = true, hide = true)]
     pub(crate) child: Option<u32>,
-    /// Read once, since the file may be a pipe.
-    #[arg(skip)]
-    settings: OnceCell<Result<Settings, SettingsError>>,
+}
+
+impl Flags {
+    pub(crate) fn sets_parameters(&self) -> bool {
+        !self.mca.is_empty() || self.params.is_some()
+    }
+}
+
+/// The flags, with their files read: once, since a file may be a pipe.
+pub(crate) struct Common {
+    pub(crate) driver: DriverChoice,
+    pub(crate) json: bool,
+    pub(crate) child: Option<u32>,
+    pub(crate) settings: Settings,
+    /// `None` leaves it to the environment.
+    auth: Option<Auth>,
 }
 
 impl Common {
-    pub(crate) fn settings(&self) -> Result<&Settings> {
-        let flags = self.mca.chunks_exact(2).map(|pair| (&pair[0], &pair[1]));
-        // A child has the file's values in its environment.
-        let file = self.params.as_deref().filter(|_| self.child.is_none());
-        let loaded = self.settings.get_or_init(|| Settings::load(flags, file));
-        loaded.as_ref().map_err(|error| error.clone().into())
+    pub(crate) fn load(flags: &Flags) -> Result<Common> {
+        // A child has the files' contents in its environment.
+        let [params, key_file] = [&flags.params, &flags.key_file]
+            .map(|file| file.as_deref().filter(|_| flags.child.is_none()));
+        let pairs = flags.mca.chunks_exact(2).map(|pair| (&pair[0], &pair[1]));
+        let settings = Settings::load(pairs, params)?;
+        let auth = match (key_file, flags.no_key) {
+            // clap would miss this if the command's name came between them.
+            (Some(_), true) => return Err(usage("--key-file cannot be used with --no-key")),
+            (Some(path), false) => {
+                let place = format!("the key file {}", path.display());
+                let text = read_key(path).map_err(|error| usage(format!("{place}: {error}")))?;
+                Some(key(&text, &place)?)
+            }
+            (None, no_key) => no_key.then(Auth::none),
+        };
+        Ok(Common { driver: flags.driver, json: flags.json, child: flags.child, settings, auth })
     }
 
-    pub(crate) fn config(&self) -> Result<Config> {
-        Ok(self.settings()?.config().clone())
+    pub(crate) fn config(&self) -> &Config {
+        self.settings.config()
     }
 
     pub(crate) fn auth(&self) -> Result<Auth> {
-        if self.no_key {
-            return Ok(Auth::none());
-        }
-        match self.key()? {
-            Some(key) => Ok(Auth::key(key)),
-            None if self.config()?.wire() == Wire::Classic => Ok(Auth::none()),
-            None => Err(usage(format!(
+        match (&self.auth, std::env::var_os(KEY_VARIABLE)) {
+            (Some(auth), _) => Ok(auth.clone()),
+            (None, Some(text)) => key(text.as_encoded_bytes(), KEY_VARIABLE),
+            (None, None) if self.config().wire() == Wire::Classic => Ok(Auth::none()),
+            (None, None) => Err(usage(format!(
                 "no job key: give every process the same text in {KEY_VARIABLE} or in \
                  --key-file FILE, or go without by --no-key"
             ))),
-        }
-    }
-
-    /// White space around a key is dropped, so that a file and a variable agree.
-    pub(crate) fn key(&self) -> Result<Option<Vec<u8>>> {
-        let file = self.key_file.as_ref().filter(|_| self.child.is_none());
-        let (key, place) = match (file, std::env::var_os(KEY_VARIABLE)) {
-            (Some(path), _) => {
-                let place = format!("the key file {}", path.display());
-                (read_key(path).map_err(|error| usage(format!("{place}: {error}")))?, place)
-            }
-            (None, Some(text)) => (text.into_vec(), KEY_VARIABLE.to_owned()),
-            (None, None) => return Ok(None),
-        };
-        match key.trim_ascii() {
-            [] => Err(usage(format!("{place} is empty; to go without a key use --no-key"))),
-            key => Ok(Some(key.to_vec())),
         }
     }
 
@@ -133,6 +136,14 @@ impl Common {
     }
 }
 
+/// White space around a key is dropped, so that a file and a variable agree.
+fn key(text: &[u8], place: &str) -> Result<Auth> {
+    match text.trim_ascii() {
+        [] => Err(usage(format!("{place} is empty; to go without a key use --no-key"))),
+        key => Ok(Auth::key(key)),
+    }
+}
+
 fn read_key(path: &Path) -> io::Result<Vec<u8>> {
     let mut key = Vec::new();
     File::open(path)?.take(MAX_KEY as u64 + 1).read_to_end(&mut key)?;
@@ -145,4 +156,18 @@ fn read_key(path: &Path) -> io::Result<Vec<u8>> {
 /// The value parser for sizes and counts.
 pub(crate) fn size(text: &str) -> Result<u64, &'static str> {
     sctp_btl_poll::parse_size(text).ok_or("expected a whole number, such as 4096, 64k or 1m")
+}
+
+/// The largest message that `config` allows, once it is clear that no `--size` is above it.
+pub(crate) fn message_limit(config: &Config, sizes: &[u64]) -> Result<u64> {
+    let (limit, parameter) = match config.wire() {
+        Wire::Classic => (config.max_send_size() as u64, "max_send_size"),
+        _ => (config.max_message_size(), "max_message_size"),
+    };
+    match sizes.iter().find(|size| **size > limit) {
+        Some(size) => {
+            Err(usage(format!("--size {size} is over btl_sctp_{parameter}, which is {limit}")))
+        }
+        None => Ok(limit),
+    }
 }

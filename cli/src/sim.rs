@@ -48,8 +48,7 @@ pub(crate) fn run(common: &Common, args: &Args) -> anyhow::Result<()> {
     let (mut summary, mut digest, start) = (Summary::default(), 0u64, Instant::now());
     for seed in args.seed..=last {
         let outcome = match args.trace {
-            // A trace is often cut short by `head`, which must not look like a failed run.
-            true => sctp_btl_sim::run_traced(seed, |line| drop(writeln!(io::stderr(), "{line}"))),
+            true => sctp_btl_sim::run_traced(seed, |line| tell(line)),
             false => sctp_btl_sim::run(seed),
         };
         match outcome {
@@ -61,7 +60,7 @@ pub(crate) fn run(common: &Common, args: &Args) -> anyhow::Result<()> {
             Err(violation) => {
                 summary.failures += 1;
                 progress.clear();
-                eprintln!("{violation}\n  replay: sctp-btl sim --seed {seed} --trace");
+                tell(format_args!("{violation}\n  replay: sctp-btl sim --seed {seed} --trace"));
             }
         }
         summary.runs += 1;
@@ -73,4 +72,9 @@ pub(crate) fn run(common: &Common, args: &Args) -> anyhow::Result<()> {
     common.print(&summary)?;
     ensure!(summary.failures == 0, "{} of {} runs failed", summary.failures, summary.runs);
     Ok(())
+}
+
+/// Standard error is often cut short by `head`, which must not look like a failed run.
+fn tell(line: impl fmt::Display) {
+    let _ = writeln!(io::stderr(), "{line}");
 }

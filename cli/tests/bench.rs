@@ -1,5 +1,6 @@
 //! Each mode of `sctp-btl bench` runs, and its figures agree with each other.
 
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use std::net::TcpListener;
 use std::process::{Child, Command, Output, Stdio};
@@ -132,6 +133,25 @@ fn sides_that_disagree_both_fail() {
 }
 
 #[test]
+fn a_raw_listener_refuses_a_dialler_that_is_not() {
+    let both = format!("rate {TCP} --wait block");
+    let address = free_address();
+    let listener = start(&format!("{both} --listen {address} --raw"));
+    let mut dialler = start(&format!("{both} --connect {address}"));
+    assert_fails(listener.wait_with_output().unwrap(), 1, "not sctp-btl bench --raw");
+    // `timeout` passes the signal on.
+    kill_process(Pid::from_child(&dialler), Signal::TERM).unwrap();
+    dialler.wait().unwrap();
+}
+
+#[test]
+fn the_classic_wire_has_puts_and_a_shorter_sweep() {
+    let options = format!("{TCP} --mca wire classic --json --iters 2 --wait block");
+    assert_eq!(reports(run(&format!("{options} --size 8,1m -- put"))).len(), 2);
+    assert_eq!(reports(run(&format!("rate {options}"))).last().unwrap()["size"], 128 << 10);
+}
+
+#[test]
 fn text_shows_the_size_and_the_unit() {
     let output = run(&format!("latency {TCP} --size 4k --iters 5 --wait block"));
     let text = String::from_utf8(output.stdout).unwrap();
@@ -145,5 +165,6 @@ fn bad_requests_name_their_cause() {
     assert_fails(run("rate --size 2g"), 2, "over the limit");
     assert_fails(run("rate --size 8x"), 2, "expected a whole number");
     let limit = "--mca btl_sctp_max_message_size 1m";
-    assert_fails(run(&format!("rate {TCP} {limit} --size 2m")), 1, "max_message_size");
+    assert_fails(run(&format!("rate {TCP} {limit} --size 2m")), 2, "max_message_size");
+    assert_fails(run("get --mca btl_sctp_wire classic"), 2, "no gets");
 }

@@ -6,9 +6,13 @@
 use super::channel::{Channel, Handle, Note, Pattern, Step};
 use super::socket::Socket;
 use super::{Side, Wait};
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use bytes::BytesMut;
 use sctp_btl_poll::{Carrier, Config};
+
+/// No longer than the first words of either wire, whose dialler then waits for an answer.
+const GREETING: [u8; 8] = *b"btl raw\n";
+const NOT_RAW: &str = "the other side is not sctp-btl bench --raw";
 
 const PAGE: usize = 4096;
 const NOTE_SIZE: usize = 512;
@@ -38,6 +42,13 @@ fn aligned(len: usize) -> BytesMut {
 impl Bare {
     pub(super) fn open(config: &Config, side: &Side, wait: Wait) -> Result<Bare> {
         let socket = Socket::open(config, side, wait)?;
+        if let Side::Dialler(_) = side {
+            socket.write_all(&GREETING)?;
+        } else {
+            let mut heard = [0; GREETING.len()];
+            socket.read_exact(&mut heard)?;
+            ensure!(heard == GREETING, NOT_RAW);
+        }
         let (outgoing, incoming) = (aligned(1), aligned(1));
         Ok(Bare { socket, pattern: Pattern::Latency, size: 1, per_write: 1, outgoing, incoming })
     }
@@ -57,7 +68,7 @@ impl Channel for Bare {
     fn hear(&mut self) -> Result<Note> {
         let mut text = [0; NOTE_SIZE];
         self.socket.read_exact(&mut text)?;
-        serde_json::from_slice(&text).ok().context("the other side is not sctp-btl bench --raw")
+        serde_json::from_slice(&text).ok().context(NOT_RAW)
     }
 
     fn prepare(&mut self, step: Step) -> Result<Handle> {

@@ -1,10 +1,10 @@
 //! What the two sides need of the thing that is measured, and what they say to each other.
 
-use super::report::Timing;
 use anyhow::Result;
 use clap::ValueEnum;
 use sctp_btl_poll::Carrier;
 use serde::{Deserialize, Serialize};
+use std::fmt;
 use std::time::Duration;
 
 pub(super) const MAX_SIZE: u64 = 1 << 30;
@@ -24,12 +24,29 @@ pub(super) enum Pattern {
     Get,
 }
 
+impl fmt::Display for Pattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
 /// One size of one pattern.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(super) struct Step {
     pub(super) pattern: Pattern,
     pub(super) size: usize,
     pub(super) flush: bool,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) struct Timing {
+    pub(super) step: Step,
+    pub(super) iters: u64,
+    pub(super) elapsed: Duration,
+    /// Of both processes.
+    pub(super) processor_time: Duration,
+    /// The median and the 99th percentile of whole round trips.
+    pub(super) trips: Option<(Duration, Duration)>,
 }
 
 /// A region's handle, as bytes.

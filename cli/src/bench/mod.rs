@@ -17,6 +17,7 @@ use clap::ValueEnum;
 use report::Report;
 use sctp_btl_driver::Readiness;
 use sctp_btl_driver::settings::Address;
+use sctp_btl_poll::{Config, Wire};
 use std::net::SocketAddr;
 use transport::Session;
 
@@ -56,12 +57,16 @@ enum Wait {
 }
 
 impl Args {
-    fn sizes(&self) -> Vec<u64> {
-        if self.size.is_empty() {
-            [0].into_iter().chain((0..=LARGEST_OF_SWEEP).map(|power| 1 << power)).collect()
-        } else {
-            self.size.clone()
+    /// The sweep stops at the largest message that the parameters allow.
+    fn sizes(&self, config: &Config) -> Result<Vec<u64>> {
+        if let Some(size) = self.size.iter().find(|&&size| size > MAX_SIZE) {
+            return Err(usage(format!("--size {size} is over the limit of {MAX_SIZE}")));
         }
+        let is_limited = !self.raw && !matches!(self.pattern, Pattern::Put | Pattern::Get);
+        let limit = if is_limited { options::message_limit(config, &self.size)? } else { MAX_SIZE };
+        let sweep = [0].into_iter().chain((0..=LARGEST_OF_SWEEP).map(|power| 1 << power));
+        let sweep = sweep.filter(|size| *size <= limit);
+        Ok(if self.size.is_empty() { sweep.collect() } else { self.size.clone() })
     }
 
     fn wait(&self) -> Wait {
@@ -78,8 +83,9 @@ enum Side {
 }
 
 pub(crate) fn run(common: &Common, args: &Args) -> Result<()> {
-    if let Some(size) = args.size.iter().find(|&&size| size > MAX_SIZE) {
-        return Err(usage(format!("--size {size} is over the limit of {MAX_SIZE}")));
+    args.sizes(common.config())?;
+    if args.pattern == Pattern::Get && !args.raw && common.config().wire() == Wire::Classic {
+        return Err(usage("bench get needs btl_sctp_wire = native: the classic wire has no gets"));
     }
     if args.iters == Some(0) {
         return Err(usage("--iters must be at least 1"));
@@ -92,14 +98,14 @@ pub(crate) fn run(common: &Common, args: &Args) -> Result<()> {
         (_, Some(address), _) => Side::Dialler(address.clone()),
         (_, _, None) => return local::run(common, 2, |_, report: Report| common.print(&report)),
         (_, _, Some(0)) => {
-            let ipv6 = common.config()?.disable_family() == Some(4);
+            let ipv6 = common.config().disable_family() == Some(4);
             let loopback = if ipv6 { "[::1]:0" } else { "127.0.0.1:0" }.parse()?;
             Side::Listener(loopback, |bound| local::all_gather(&bound.to_string()).map(drop))
         }
         (_, _, Some(_)) => Side::Dialler(local::all_gather("")?[0].parse()?),
     };
     if args.raw {
-        play(common, args, &side, Bare::open(&common.config()?, &side, args.wait())?)
+        play(common, args, &side, Bare::open(common.config(), &side, args.wait())?)
     } else {
         with_driver!(common, over_transport(common, args, &side))
     }
@@ -121,11 +127,12 @@ fn play(common: &Common, args: &Args, side: &Side, mut channel: impl Channel) ->
     };
     let outcome = match side {
         Side::Listener(..) => roles::follow(&mut channel, args.pattern, show),
-        Side::Dialler(_) => roles::lead(&mut channel, args, show),
+        Side::Dialler(_) => roles::lead(&mut channel, args, &args.sizes(common.config())?, show),
     };
     // A goodbye after a failure too, or the other side would wait for peer_timeout. A local one
     // is ended by the parent.
     if outcome.is_err() && common.child.is_some() {
+        local::hold_until_exit(channel);
         return outcome;
     }
     outcome.and(channel.close())

@@ -1,21 +1,11 @@
 //! The result of one step, as text and as JSON.
 
-use super::channel::{Pattern, Step};
+use super::channel::{Pattern, Timing};
+use crate::labels::{carrier_name, style_name};
 use sctp_btl_poll::Carrier;
 use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::time::Duration;
-
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(super) struct Timing {
-    pub(super) step: Step,
-    pub(super) iters: u64,
-    pub(super) elapsed: Duration,
-    /// Of both processes.
-    pub(super) processor_time: Duration,
-    /// The median and the 99th percentile of whole round trips.
-    pub(super) trips: Option<(Duration, Duration)>,
-}
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Report {
@@ -51,11 +41,10 @@ impl Report {
             },
             None => Figures::Stream { msgs_per_s, bytes_per_s: msgs_per_s * step.size as f64 },
         };
-        let style = if carrier == Carrier::SctpOneToMany { "one-to-many" } else { "one-to-one" };
         Report {
             bench: step.pattern,
-            carrier: crate::job::carrier_name(carrier.is_sctp()).to_owned(),
-            style: style.to_owned(),
+            carrier: carrier_name(carrier.is_sctp()).to_owned(),
+            style: style_name(carrier == Carrier::SctpOneToMany).to_owned(),
             driver: driver.to_owned(),
             size: step.size,
             iters,
@@ -79,11 +68,5 @@ impl fmt::Display for Report {
                 write!(f, "{msgs_per_s:>11.0} a second {:>9.1} MB/s", bytes_per_s / 1e6)
             }
         }
-    }
-}
-
-impl fmt::Display for Pattern {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
     }
 }

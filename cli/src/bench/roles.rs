@@ -1,8 +1,7 @@
 //! The dialler leads: it chooses each step and holds the clock. The listener follows.
 
 use super::Args;
-use super::channel::{Channel, Handle, MAX_SIZE, Note, Pattern, Step};
-use super::report::Timing;
+use super::channel::{Channel, Handle, MAX_SIZE, Note, Pattern, Step, Timing};
 use anyhow::{Error, Result, anyhow, ensure};
 use sctp_btl_poll::Carrier;
 use std::time::{Duration, Instant};
@@ -17,11 +16,11 @@ const MAX_SAMPLES: u64 = 1 << 20;
 pub(super) fn lead(
     channel: &mut impl Channel,
     args: &Args,
+    sizes: &[u64],
     show: impl Fn(Carrier, Timing) -> Result<()>,
 ) -> Result<()> {
-    let sizes = args.sizes();
     let span = if sizes.len() == 1 { SINGLE_SIZE } else { EACH_OF_SWEEP };
-    for size in sizes {
+    for &size in sizes {
         let step = Step { pattern: args.pattern, size: size as usize, flush: args.flush };
         channel.tell(&Note::Prepare(step))?;
         let target = match channel.hear()? {

@@ -7,7 +7,7 @@ use crate::job;
 use crate::options::Common;
 use anyhow::{Context, Result, bail, ensure};
 use sctp_btl_driver::{Driver, Readiness};
-use sctp_btl_poll::{Batch, Bytes, Card, Carrier, Event, PeerChange, PeerId, RegionId};
+use sctp_btl_poll::{Batch, Bytes, Carrier, Event, PeerChange, PeerId, RegionId};
 use sctp_btl_poll::{Remote, Rights, SendError, Span, Transport};
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -20,6 +20,8 @@ const BYTES_PER_TURN: usize = 256 << 10;
 const MAX_OPERATIONS: u64 = 4096;
 /// No side says more than this before it waits for an answer.
 const MAX_NOTES: usize = 4;
+/// Where the region is, for a wire whose puts name addresses.
+const CLASSIC_ADDRESS: u64 = 1 << 32;
 const CLOSE_LIMIT: Duration = Duration::from_secs(5);
 
 pub(super) struct Session<R: Readiness> {
@@ -42,9 +44,7 @@ impl<R: Readiness> Session<R> {
     pub(super) fn open(common: &Common, side: &Side, wait: Wait) -> Result<Self> {
         let (driver, peer) = match side {
             Side::Listener(address, announce) => {
-                let own = Card::new(job::name(0), address.resolve()?);
-                let mut driver = job::bind_card::<R>(common, &own)?;
-                driver.transport().accept_any(true);
+                let driver = job::listen::<R>(common, address)?;
                 announce(driver.card().addresses().next().context("no address to listen on")?)?;
                 (driver, PeerId::from_bits(0))
             }
@@ -175,7 +175,8 @@ impl<R: Readiness> Channel for Session<R> {
             return Ok(Handle::default());
         }
         let transport = self.driver.transport();
-        let (region, remote) = transport.register(Box::new(self.body.to_vec()), Rights::ALL);
+        let (region, remote) =
+            transport.register_at(CLASSIC_ADDRESS, Box::new(self.body.to_vec()), Rights::ALL);
         if let Some(old) = self.region.replace(region) {
             transport.deregister(old)?;
         }

@@ -13,7 +13,10 @@ use anyhow::{Result, ensure};
 use plan::Plan;
 use sctp_btl_driver::{Readiness, survey};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 use tally::{Summary, Tally};
+
+const GOODBYE_AFTER_FAILURE: Duration = Duration::from_millis(500);
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -44,8 +47,8 @@ pub(crate) fn run(common: &Common, args: &Args) -> Result<()> {
 }
 
 fn parent(common: &Common, args: &Args) -> Result<()> {
-    Plan::new(args, &common.config()?)?;
-    survey(&common.config()?).map_err(job::bind_error)?;
+    Plan::new(args, common.config())?;
+    survey(common.config()).map_err(job::bind_error)?;
     let pairs = u64::from(args.procs) * u64::from(args.procs - 1);
     let mut progress = Progress::new("messages", Some(pairs.saturating_mul(args.messages)));
     let mut tallies = vec![Tally::default(); args.procs as usize];
@@ -59,24 +62,39 @@ fn parent(common: &Common, args: &Args) -> Result<()> {
 }
 
 fn child<R: Readiness>(common: &Common, args: &Args, rank: u32) -> Result<()> {
-    let plan = Plan::new(args, &common.config()?)?;
-    let (driver, cards) = job::join_local::<R>(common, rank)?;
-    let (tally, outcome) = rank::run(driver, &cards, plan, local::report);
+    let plan = Plan::new(args, common.config())?;
+    let mut driver = job::bind::<R>(common, rank)?;
+    let cards = local::all_gather(&driver.card().to_string())?;
+    let cards: Vec<_> = cards.iter().map(|card| card.parse()).collect::<Result<_, _>>()?;
+    let mut tally = Tally::default();
+    let outcome = match rank::run(&mut driver, &cards, plan, &mut tally, local::report) {
+        Ok(()) => rank::close(driver, &mut tally),
+        Err(error) => {
+            local::hold_until_exit(driver);
+            Err(error)
+        }
+    };
     local::report(&tally)?;
     outcome
 }
 
 fn across_hosts<R: Readiness>(common: &Common, args: &Args, path: &Path, rank: u32) -> Result<()> {
     let cards = job::read_cards(path, rank)?;
-    let plan = Plan::new(args, &common.config()?)?;
-    let driver = job::bind_card::<R>(common, &cards[rank as usize])?;
+    let plan = Plan::new(args, common.config())?;
+    let mut driver = job::bind_card::<R>(common, &cards[rank as usize])?;
     let total = args.messages.saturating_mul(cards.len() as u64 - 1);
     let mut progress = Progress::new("messages", Some(total));
-    let (tally, outcome) = rank::run(driver, &cards, plan, |tally| {
+    let mut tally = Tally::default();
+    let outcome = rank::run(&mut driver, &cards, plan, &mut tally, |tally| {
         progress.set(tally.messages);
         Ok(())
     });
     progress.clear();
+    let outcome = match outcome {
+        Ok(()) => rank::close(driver, &mut tally),
+        // The goodbye spares the others a wait for peer_timeout.
+        failed => failed.and(driver.close(GOODBYE_AFTER_FAILURE).map_err(Into::into)),
+    };
     conclude(common, cards.len(), tally, outcome)
 }
 
@@ -85,7 +103,7 @@ fn conclude(common: &Common, procs: usize, mut tally: Tally, outcome: Result<()>
     let errors = tally.errors;
     tally.errors += u64::from(outcome.is_err());
     if tally.sctp_links + tally.tcp_links > 0 {
-        common.print(&Summary::new(common.driver, common.config()?.if_11(), procs, tally))?;
+        common.print(&Summary::new(common.driver, common.config().if_11(), procs, tally))?;
     }
     outcome?;
     ensure!(errors == 0, "{errors} checks failed");

@@ -1,7 +1,7 @@
 //! What two ranks send each other, which each can work out alone.
 
 use super::Args;
-use crate::exit::usage;
+use crate::options::message_limit;
 use anyhow::{Result, anyhow};
 use sctp_btl_poll::{Bytes, Config, Wire};
 
@@ -25,15 +25,8 @@ impl Plan {
     pub(super) const BYTES: usize = 32;
 
     pub(super) fn new(args: &Args, config: &Config) -> Result<Plan> {
-        let (limit, parameter, lanes) = match config.wire() {
-            Wire::Classic => (config.max_send_size() as u64, "max_send_size", 1),
-            _ => (config.max_message_size(), "max_message_size", config.lanes() as u64),
-        };
-        if let Some(size) = args.size.filter(|size| *size > limit) {
-            return Err(usage(format!(
-                "--size {size} is over btl_sctp_{parameter}, which is {limit}"
-            )));
-        }
+        let limit = message_limit(config, args.size.as_slice())?;
+        let lanes = if config.wire() == Wire::Classic { 1 } else { config.lanes() as u64 };
         let largest = args.size.unwrap_or(LARGEST_MIXED.min(limit));
         Ok(Plan { messages: args.messages, size: args.size.unwrap_or(MIXED), largest, lanes })
     }

@@ -13,7 +13,6 @@ use std::time::{Duration, Instant};
 
 const REPORT_INTERVAL: Duration = Duration::from_millis(250);
 const CLOSE_LIMIT: Duration = Duration::from_secs(10);
-const CLOSE_LIMIT_AFTER_FAILURE: Duration = Duration::from_millis(500);
 
 struct Rank {
     pattern: Pattern,
@@ -27,25 +26,29 @@ struct Rank {
     gone: BTreeMap<PeerId, anyhow::Error>,
 }
 
-/// Does this rank's part and closes, calling `report` now and then.
+/// Does this rank's part, calling `report` now and then.
 pub(super) fn run<R: Readiness>(
-    mut driver: Driver<R>,
+    driver: &mut Driver<R>,
     cards: &[Card],
     plan: Plan,
+    tally: &mut Tally,
     report: impl FnMut(&Tally) -> Result<()>,
-) -> (Tally, Result<()>) {
-    let mut tally = Tally::default();
+) -> Result<()> {
     let start = Instant::now();
     let outcome = Rank::new(driver.transport(), cards, plan)
-        .and_then(|mut rank| rank.work(&mut driver, &mut tally, report));
+        .and_then(|mut rank| rank.work(driver, tally, report));
     tally.seconds = start.elapsed().as_secs_f64();
-    let closed =
-        driver.close(if outcome.is_ok() { CLOSE_LIMIT } else { CLOSE_LIMIT_AFTER_FAILURE });
+    outcome
+}
+
+/// Ends a part that is done, after which nothing may arrive.
+pub(super) fn close<R: Readiness>(mut driver: Driver<R>, tally: &mut Tally) -> Result<()> {
+    driver.close(CLOSE_LIMIT).context("cannot close")?;
     while let Some(event) = driver.poll_event() {
-        let extra = outcome.is_ok() && matches!(event, Event::Messages(_));
+        let extra = matches!(event, Event::Messages(_));
         tally.check(!extra, format_args!("a message arrived after the last one"));
     }
-    (tally, outcome.and(closed.context("cannot close")))
+    Ok(())
 }
 
 impl Rank {

@@ -1,6 +1,6 @@
 //! What an exchange did.
 
-use crate::job::carrier_name;
+use crate::labels::{carrier_name, style_name};
 use crate::options::DriverChoice;
 use sctp_btl_poll::Carrier;
 use serde::{Deserialize, Serialize};
@@ -68,7 +68,7 @@ pub(super) struct Summary {
 impl Summary {
     pub(super) fn new(driver: DriverChoice, if_11: bool, procs: usize, tally: Tally) -> Summary {
         let sctp = tally.tcp_links == 0;
-        let style = if sctp && !if_11 { "one-to-many" } else { "one-to-one" };
+        let style = style_name(sctp && !if_11);
         Summary { carrier: carrier_name(sctp), style, driver: driver.to_string(), procs, tally }
     }
 }

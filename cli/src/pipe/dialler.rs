@@ -31,7 +31,7 @@ struct Dialler {
 }
 
 pub(super) fn run<R: Readiness>(common: &Common, address: &Address) -> Result<Totals> {
-    let classic = common.config()?.wire() == Wire::Classic;
+    let classic = common.config().wire() == Wire::Classic;
     // A name of its own lets the listener tell a second dialler from a restart of the first.
     let rank = if classic { 1 } else { u32::from_ne_bytes(job::random()?).max(1) };
     let (mut driver, listener) = job::connect::<R>(common, rank, address)?;

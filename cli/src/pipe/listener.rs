@@ -9,7 +9,7 @@ use crate::progress::Progress;
 use anyhow::{Context, Result, anyhow, ensure};
 use sctp_btl_driver::settings::Address;
 use sctp_btl_driver::{Driver, Readiness};
-use sctp_btl_poll::{Batch, Event, Fault, PeerChange, PeerId, Transport, Wire};
+use sctp_btl_poll::{Batch, Event, PeerChange, PeerId, Transport, Wire};
 use std::time::{Duration, Instant};
 
 /// Deliveries pause while more than this waits for standard output.
@@ -43,7 +43,7 @@ pub(super) fn run<R: Readiness>(common: &Common, address: &Address) -> Result<To
         totals: Totals::default(),
     };
     let outcome = listener.receive_all(&mut driver);
-    if outcome.is_ok() && common.config()?.wire() == Wire::Native {
+    if outcome.is_ok() && common.config().wire() == Wire::Native {
         listener.deliver_receipt(&mut driver)?;
     } else if let Some(dialler) = listener.dialler.filter(|_| outcome.is_err()) {
         // Unlike a goodbye, this is not taken for success on either wire. It may have gone.
@@ -116,10 +116,6 @@ impl Listener {
             Event::Messages(batch) => batch.peer(),
             Event::Sent { lane, .. } => lane.peer,
             Event::Peer { peer, .. } => *peer,
-            Event::Rejected { fault: Fault::WrongKey, .. } => {
-                log::warn!("turned away a dialler with the wrong job key");
-                return Ok(());
-            }
             _ => return Ok(()),
         };
         if *self.dialler.get_or_insert(peer) != peer {

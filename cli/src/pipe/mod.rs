@@ -7,6 +7,7 @@ mod dialler;
 mod listener;
 mod stdio;
 
+use crate::labels::carrier_name;
 use crate::options::Common;
 use anyhow::Result;
 use sctp_btl_driver::settings::Address;
@@ -42,7 +43,7 @@ struct Totals {
 impl Totals {
     fn count(&mut self, event: &Event) {
         if let Event::Peer { change: PeerChange::Connected { carrier, resumed, .. }, .. } = event {
-            self.carrier = crate::job::carrier_name(carrier.is_sctp());
+            self.carrier = carrier_name(carrier.is_sctp());
             self.reconnects += u64::from(*resumed);
         }
     }

@@ -38,7 +38,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(common: &Common, args: &Args) -> Result<()> {
-    if common.config()?.wire() == Wire::Classic {
+    if common.config().wire() == Wire::Classic {
         return Err(usage("probe needs btl_sctp_wire = native: the classic wire has no probes"));
     }
     with_driver!(common, probe(common, args))
@@ -56,7 +56,7 @@ struct Prober<R: Readiness> {
 }
 
 fn probe<R: Readiness>(common: &Common, args: &Args) -> Result<()> {
-    let deadline = Instant::now() + common.config()?.peer_timeout();
+    let deadline = Instant::now() + common.config().peer_timeout();
     let mut cards = job::read_cards(&args.peers, args.rank)?;
     let own = cards.remove(args.rank as usize);
     let mut driver = job::bind_card::<R>(common, &own)?;
@@ -104,8 +104,8 @@ fn bind_spare<R: Readiness>(common: &Common, own: &Card) -> Result<Option<Driver
     if own.has_sctp() && own.has_tcp() {
         return Ok(None);
     }
-    let mut config = common.config()?;
-    config.set("carrier", job::carrier_name(own.has_tcp()))?;
+    let mut config = common.config().clone();
+    config.set("carrier", if own.has_tcp() { "sctp" } else { "tcp" })?;
     config.set("port_min", "0")?;
     config.set("port_range", "0")?;
     let addresses: Vec<_> =

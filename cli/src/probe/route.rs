@@ -1,6 +1,6 @@
 //! Each address and carrier that is probed, and what is known of it.
 
-use crate::job::carrier_name;
+use crate::labels::carrier_name;
 use sctp_btl_poll::{Card, Carrier, Event, Fault, PeerId, Transport};
 use serde::Serialize;
 use std::collections::BTreeMap;

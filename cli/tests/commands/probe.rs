@@ -1,5 +1,7 @@
-use crate::process::{Process, Scratch, fresh_address};
+use crate::process::{Process, Scratch, fresh_address, program};
+use std::io::Write;
 use std::net::TcpListener;
+use std::process::Stdio;
 
 fn probe(peers: &Scratch, rank: u32, words: &str) -> Process {
     Process::start(&format!("probe -v --json --peers {peers} --rank {rank} {words}"))
@@ -42,6 +44,17 @@ fn both_sides_learn_of_a_wrong_key() {
     let peers = Scratch::peers(&[fresh_address(), fresh_address()]);
     let ranks = [probe(&peers, 0, ""), probe(&peers, 1, "--no-key")];
     assert_eq!(ranks.map(|rank| rows(rank.exits(1))), [["1 tcp wrong key"], ["0 tcp wrong key"]]);
+}
+
+#[test]
+fn the_key_may_come_from_a_file_that_can_be_read_only_once() {
+    let peers = Scratch::peers(&[fresh_address(), fresh_address()]);
+    let command = program(&format!("probe --peers {peers} --rank 0 --key-file /dev/stdin"));
+    let mut first = Process::with(command, Stdio::piped(), None);
+    first.child.stdin.take().unwrap().write_all(b"the tests' key").unwrap();
+    let second = probe(&peers, 1, "");
+    first.exits(0);
+    second.exits(0);
 }
 
 #[test]
