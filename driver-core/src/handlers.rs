@@ -67,32 +67,32 @@ impl Handlers {
             && let Some(mut event) = transport.poll_event()
         {
             let mut weight = size_of::<Event>();
-            if let Event::Messages(batch) = &mut event
-                && !self.by_tag.is_empty()
-            {
-                let Some(left) = self.deliver(transport, batch) else { continue };
-                weight += left;
+            if let Event::Messages(batch) = &mut event {
+                if !self.by_tag.is_empty() && !self.deliver(transport, batch) {
+                    continue;
+                }
+                let bytes: usize = batch.iter().map(|message| message.data.len()).sum();
+                // A batch holds on to the whole buffer that it was read into.
+                weight += bytes.max(transport.config().endpoint_cache());
             }
             self.weight += weight;
             self.passed.push_back((event, weight));
         }
     }
 
-    /// Leaves in the batch the messages that have no handler. If there are any, returns about how
-    /// much memory they keep: a batch holds on to the whole buffer that it was read into.
-    fn deliver(&mut self, transport: &mut Transport, batch: &mut Batch) -> Option<usize> {
-        let (lane, before, mut bytes) = (batch.lane(), self.unhandled, 0);
+    /// Leaves in the batch the messages that have no handler. Returns true if there are any.
+    fn deliver(&mut self, transport: &mut Transport, batch: &mut Batch) -> bool {
+        let (lane, before) = (batch.lane(), self.unhandled);
         for message in batch.iter() {
-            bytes += message.data.len();
             match &mut self.by_tag[usize::from(message.tag)] {
                 Some(handler) => handler(transport, lane, message.data),
                 None => self.unhandled += 1,
             }
         }
         if self.unhandled == before {
-            return None;
+            return false;
         }
         batch.retain_tags(|tag| self.by_tag[usize::from(tag)].is_none());
-        Some(bytes.max(transport.config().endpoint_cache()))
+        true
     }
 }

@@ -2,8 +2,10 @@
 
 mod support;
 
+use rustix::io::{FdFlags, fcntl_getfd};
 use sctp_btl_epoll::{Auth, BindError, Bytes, Card, Epoll, Event, Fault, Name, PeerChange};
 use sctp_btl_epoll::{Readiness, sctp_support};
+use socket2::SockRef;
 use std::net::{SocketAddr, TcpListener};
 use std::sync::mpsc;
 use std::thread;
@@ -22,6 +24,8 @@ on_every_carrier!(
     a_close_takes_more_than_a_window_from_a_peer_that_is_still_sending,
     a_dial_to_nobody_is_refused,
     a_close_is_answered_and_keeps_its_events,
+    the_ends_of_each_range_suit_the_kernel,
+    every_descriptor_is_closed_on_exec_and_never_blocks,
 );
 
 fn bind_at<R: Readiness>(
@@ -53,6 +57,34 @@ fn messages_of_every_size_arrive<R: Readiness>(settings: Settings) {
 
 fn a_tiny_read_buffer_splits_records_and_notifications<R: Readiness>(settings: Settings) {
     carry(&mut Pair::<R>::new(&[settings, &[("endpoint_cache", "64")]].concat()), &[8, 70_000]);
+}
+
+fn the_ends_of_each_range_suit_the_kernel<R: Readiness>(settings: Settings) {
+    let least = [("sndbuf", "1"), ("rcvbuf", "1"), ("lanes", "256")];
+    let most = [
+        ("sndbuf", "1g"),
+        ("rcvbuf", "1g"),
+        ("path_timeout", "86400s"),
+        ("peer_timeout", "31536000s"),
+    ];
+    for wire in [("wire", "native"), ("wire", "classic")] {
+        carry(&mut Pair::<R>::new(&[settings, &[wire], &least].concat()), &[8, 6000]);
+        carry(&mut Pair::<R>::new(&[settings, &[wire], &most].concat()), &[8, 6000]);
+        // No traffic can be expected to keep this up.
+        let hasty = [wire, ("path_timeout", "1ms"), ("peer_timeout", "1ms")];
+        bind_at::<R>(&[settings, &hasty].concat(), 0, &["127.0.0.1:0"]).unwrap();
+    }
+}
+
+fn every_descriptor_is_closed_on_exec_and_never_blocks<R: Readiness>(settings: Settings) {
+    let mut pair = Pair::<R>::new(settings);
+    carry(&mut pair, &[1, 1]);
+    let descriptors: Vec<_> = pair.a.interests().chain(pair.b.interests()).collect();
+    assert_eq!(descriptors.len(), if settings.contains(&("peel_off", "0")) { 4 } else { 6 });
+    for (fd, _) in descriptors {
+        assert!(fcntl_getfd(fd).unwrap().contains(FdFlags::CLOEXEC));
+        assert!(SockRef::from(&fd).nonblocking().unwrap());
+    }
 }
 
 fn both_families_are_served_on_one_port<R: Readiness>(settings: Settings) {
@@ -192,12 +224,36 @@ fn a_close_takes_more_than_a_window_from_a_peer_that_is_still_sending<R: Readine
     (0..100).for_each(|_| _ = a.transport().send(lane, 1, &[&[5; 1000]]).unwrap());
     let sender = thread::spawn(move || a.close(Duration::from_secs(60)).unwrap());
     b.close(Duration::from_secs(60)).unwrap();
-    let sizes = std::iter::from_fn(|| b.poll_event()).map(|event| match event {
-        Event::Messages(batch) => batch.len(),
-        _ => 0,
-    });
-    assert_eq!(sizes.sum::<usize>(), 100);
+    assert_eq!(messages_in(std::iter::from_fn(|| b.poll_event())), 100);
     sender.join().unwrap();
+}
+
+fn messages_in(events: impl Iterator<Item = Event>) -> usize {
+    events.map(|event| if let Event::Messages(batch) = event { batch.len() } else { 0 }).sum()
+}
+
+#[test]
+fn a_close_keeps_no_more_than_memory_limit_from_a_peer_that_never_stops() {
+    let mut pair = Pair::<Epoll>::new(&[("carrier", "tcp"), ("memory_limit", "1m")]);
+    carry(&mut pair, &[1]);
+    let Pair { mut a, mut b, lane } = pair;
+    // The peer takes nothing, so the closing side never gets as far as its goodbye.
+    let back = b.transport().peer(Name::new(1, 0)).unwrap();
+    b.transport().pause(back).unwrap();
+    let body = Bytes::from(vec![5; 100_000]);
+    (0..30).for_each(|_| _ = a.transport().send_bytes(lane, 1, &[], &body));
+    let closer = thread::spawn(move || {
+        a.close(Duration::from_millis(500)).unwrap();
+        messages_in(std::iter::from_fn(|| a.poll_event()))
+    });
+    while !closer.is_finished() {
+        while b.transport().send_bytes(back.lane(0), 1, &[], &body).is_ok() {}
+        b.turn(Some(Duration::from_millis(1))).unwrap();
+        while b.poll_event().is_some() {}
+    }
+    // The driver's share and the core's.
+    let kept = closer.join().unwrap() * body.len();
+    assert!(kept <= 2 << 20, "{kept} bytes");
 }
 
 #[test]
