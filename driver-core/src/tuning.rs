@@ -60,18 +60,20 @@ fn set_delivery(socket: &Socket, config: &Config) -> io::Result<()> {
 /// Makes an established TCP connection fail once its path has been silent for `path_timeout`.
 /// `open` is the number of connections.
 pub(crate) fn watch_tcp(socket: &Socket, config: &Config, open: usize) -> io::Result<()> {
-    const LONGEST_IDLE: u64 = 32_767;
-    let patience = match config.wire() {
+    const LONGEST_PAUSE: u64 = 32_767;
+    let (idle, interval) = match config.wire() {
         // It cannot resume, and the user time-out also ends a connection whose reader is slow.
-        Wire::Classic => config.peer_timeout(),
+        Wire::Classic => (config.peer_timeout().as_secs(), 1),
         _ => {
             socket.set_tcp_user_timeout(Some(config.path_timeout()))?;
-            config.path_timeout()
+            // Past that time-out one unanswered probe ends the connection, so several come before.
+            let patience = config.path_timeout().as_secs();
+            (patience / 2, patience / 8)
         }
     };
-    let idle = patience.as_secs().max(open as u64 / PROBES_A_SECOND).clamp(1, LONGEST_IDLE);
-    let keepalive = TcpKeepalive::new().with_time(Duration::from_secs(idle));
-    socket.set_tcp_keepalive(&keepalive.with_interval(Duration::from_secs(1)))
+    let [idle, interval] = [idle.max(open as u64 / PROBES_A_SECOND), interval]
+        .map(|seconds| Duration::from_secs(seconds.clamp(1, LONGEST_PAUSE)));
+    socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(idle).with_interval(interval))
 }
 
 /// SCTP's timers, in milliseconds.
@@ -121,6 +123,7 @@ impl Timers {
         sctp::set_sack_delay(socket, self.sack_delay)?;
         sctp::set_association_retries(socket, self.association_retries)?;
         sctp::set_path_retries(socket, 3)?;
+        sctp::suspect_paths_at_once(socket)?;
         if let Err(error) = sctp::expose_suspect_paths(socket) {
             log::debug!("this kernel reports a path only once it is given up: {error}");
         }
@@ -167,7 +170,7 @@ mod tests {
         assert_eq!(socket.send_buffer_size().unwrap(), 2 * (20 << 10));
         assert_eq!(socket.recv_buffer_size().unwrap(), 2 * (24 << 10));
         assert_eq!(socket.tcp_user_timeout().unwrap(), Some(Duration::from_secs(4)));
-        assert_eq!(socket.tcp_keepalive_time().unwrap(), Duration::from_secs(4));
+        assert_eq!(socket.tcp_keepalive_time().unwrap(), Duration::from_secs(2));
         watch_tcp(&socket, &config, 10_000).unwrap();
         assert_eq!(socket.tcp_keepalive_time().unwrap(), Duration::from_secs(39));
     }

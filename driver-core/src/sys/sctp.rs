@@ -72,19 +72,29 @@ pub(crate) fn set_association_retries(socket: &Socket, retries: u16) -> io::Resu
     set(socket, libc::SCTP_ASSOCINFO, &Parameters { association: 0, retries, unchanged: [0; 7] })
 }
 
-/// Makes traffic avoid a path at its first time-out, and gives it up after `retries` more.
+/// `sctp_paddrparams`. A field that is zero changes nothing.
+#[derive(IntoBytes, Immutable, FromBytes)]
+#[repr(C, packed)]
+struct PathParameters {
+    association: i32,
+    address: Storage,
+    heartbeat_ms: u32,
+    retries: u16,
+    mtu_and_sack_delay: [u32; 2],
+    flags: u32,
+    flow_label_and_dscp: [u8; 6],
+}
+
+/// Gives a path up at the time-out that follows this many in a row.
 pub(crate) fn set_path_retries(socket: &Socket, retries: u16) -> io::Result<()> {
-    /// The address is aligned as a pointer is, and so is the whole.
-    #[derive(IntoBytes, Immutable, FromBytes)]
-    #[repr(C)]
-    struct Thresholds {
-        association: usize,
-        address: Storage,
-        retries: u16,
-        suspect_after: u16,
-        padding: [u8; size_of::<usize>() - 4],
-    }
-    set(socket, PEER_ADDR_THLDS, &Thresholds { retries, ..FromZeros::new_zeroed() })
+    set(socket, libc::SCTP_PEER_ADDR_PARAMS, &PathParameters { retries, ..FromZeros::new_zeroed() })
+}
+
+/// Makes traffic avoid a path at its first time-out.
+pub(crate) fn suspect_paths_at_once(socket: &Socket) -> io::Result<()> {
+    // The layout of `sctp_paddrthlds` follows the kernel's word size, which may not be ours. Zeroes
+    // say the same in either layout, and the kernel lets the longer one pass for both.
+    set(socket, PEER_ADDR_THLDS, &[0_u8; 144])
 }
 
 /// Makes streams take turns by record, where the default is the order of writing.
@@ -112,22 +122,12 @@ pub(crate) fn set_heartbeat(
     path: Option<(AssocId, SocketAddr)>,
     heartbeat: Heartbeat,
 ) -> io::Result<()> {
-    #[derive(IntoBytes, Immutable, FromBytes)]
-    #[repr(C, packed)]
-    struct Parameters {
-        association: i32,
-        address: Storage,
-        interval: u32,
-        unchanged: [u8; 10],
-        flags: u32,
-        padding: [u8; 6],
-    }
-    let (flags, interval) = match heartbeat {
+    let (flags, heartbeat_ms) = match heartbeat {
         Heartbeat::EveryMs(interval) => (1, interval),
         Heartbeat::Off => (2, 0),
         Heartbeat::Now => (4, 0),
     };
-    let mut parameters = Parameters { flags, interval, ..FromZeros::new_zeroed() };
+    let mut parameters = PathParameters { flags, heartbeat_ms, ..FromZeros::new_zeroed() };
     if let Some((association, address)) = path {
         parameters.association = association.0;
         parameters.address = address::store(address);
@@ -206,17 +206,20 @@ pub(crate) fn status(socket: &Socket, id: AssocId) -> io::Result<(u16, Option<So
 
 /// The addresses of an association's other end.
 pub(crate) fn peer_addresses(socket: &Socket, id: AssocId) -> io::Result<Vec<SocketAddr>> {
-    #[derive(IntoBytes, FromBytes)]
-    #[repr(C)]
-    struct List {
-        association: i32,
-        count: u32,
-        packed: [u8; 8192],
-    }
-    let mut list = List { association: id.0, ..FromZeros::new_zeroed() };
+    // An INIT of 64 KiB names an address in 8 bytes, and the list may take 28 for it.
+    list_peer(socket, id, 2 << 10).or_else(|error| match error.raw_os_error() {
+        Some(libc::ENOMEM) => list_peer(socket, id, 256 << 10),
+        _ => Err(error),
+    })
+}
+
+fn list_peer(socket: &Socket, id: AssocId, room: usize) -> io::Result<Vec<SocketAddr>> {
+    // The association, a count, and then the addresses.
+    let mut list = vec![0_i32; room / 4];
+    list[0] = id.0;
     // SAFETY: the option follows no pointer.
-    unsafe { get_option(socket, IPPROTO_SCTP, GET_PEER_ADDRS, &mut list) }?;
-    Ok(address::unpack(&list.packed).take(list.count as usize).collect())
+    unsafe { get_option(socket, IPPROTO_SCTP, GET_PEER_ADDRS, &mut list[..]) }?;
+    Ok(address::unpack(list[2..].as_bytes()).take(list[1] as usize).collect())
 }
 
 #[cfg(test)]
@@ -287,6 +290,19 @@ mod tests {
         set_heartbeat(&a, Some((id, at_b[1])), Heartbeat::Now).unwrap();
         let confirmed = Notice::Path(at_b[1], sctp_btl_proto::io::PathState::Up);
         assert_eq!(next_notice(&a), Some((id, confirmed)));
+    }
+
+    #[test]
+    #[ignore = "needs kernel SCTP"]
+    fn a_peer_with_hundreds_of_addresses_has_all_listed() {
+        let ((a, _), (b, at_b)) = (endpoint(), endpoint());
+        for number in 0..400_u16 {
+            let [high, low] = number.to_be_bytes();
+            bind_also(&b, ([127, 1, high, low], at_b[0].port()).into()).unwrap();
+        }
+        let id = connect(&a, &at_b[..1]).unwrap();
+        assert_eq!(next_notice(&a), Some((id, Notice::Up { streams: 11 })));
+        assert_eq!(peer_addresses(&a, id).unwrap().len(), 402);
     }
 
     #[test]

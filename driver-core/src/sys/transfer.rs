@@ -54,7 +54,7 @@ pub(crate) fn discard(socket: &Socket) {
     }
 }
 
-/// One control message, laid out as `CMSG_DATA` and `CMSG_SPACE` would.
+/// One control message, with its data where `CMSG_DATA` puts it.
 #[repr(C)]
 struct Control<T> {
     header: cmsghdr,
@@ -76,7 +76,11 @@ pub(crate) struct Piece {
 /// Reads all or part of one SCTP record or notification.
 #[inline]
 pub(crate) fn read_piece(socket: &Socket, into: &mut [u8]) -> io::Result<Piece> {
-    const _: () = assert!(size_of::<libc::sctp_nxtinfo>() <= size_of::<libc::sctp_rcvinfo>());
+    // The smaller message comes first, and the kernel would cut what does not fit behind it.
+    const _: () = assert!(
+        size_of::<libc::sctp_nxtinfo>().next_multiple_of(size_of::<usize>())
+            <= size_of::<libc::sctp_rcvinfo>()
+    );
     // SAFETY: these structs hold only integers.
     let mut control: [Control<libc::sctp_rcvinfo>; 2] = unsafe { mem::zeroed() };
     let mut buffer = buffer(into);
