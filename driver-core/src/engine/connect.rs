@@ -6,7 +6,7 @@ use crate::sockets::Role;
 use crate::sys::{self, sctp, transfer};
 use crate::tuning;
 use sctp_btl_proto::io::{AssocId, ConnId, Input, Link, LinkInfo, Socket as Id};
-use sctp_btl_proto::{Carrier, Config};
+use sctp_btl_proto::{Carrier, Config, Fault};
 use socket2::{Domain, SockAddr, Socket};
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, SocketAddr};
@@ -59,15 +59,29 @@ impl<R: Backend> Engine<R> {
         carrier: Carrier,
     ) -> io::Result<()> {
         let socket = &self.sockets[token].socket;
-        if let Some(error) = socket.take_error()? {
-            self.report(Input::Down(Link::Own(conn), fault(&error)));
-            return Ok(());
-        }
-        let info = self.establish(socket, carrier, socket.peer_addr().ok());
+        let info = match self.dial_outcome(socket, carrier) {
+            Ok(info) => info,
+            Err(fault) => {
+                self.report(Input::Down(Link::Own(conn), fault));
+                return Ok(());
+            }
+        };
         self.sockets[token].role = Role::Open(Id::Own(conn), carrier);
         self.sockets.watch(token, |interest| *interest = Interest { read: true, write: false })?;
         self.report(Input::Up(Link::Own(conn), info));
         Ok(())
+    }
+
+    fn dial_outcome(&self, socket: &Socket, carrier: Carrier) -> Result<LinkInfo, Fault> {
+        if let Some(error) = socket.take_error().unwrap_or_else(Some) {
+            return Err(fault(&error));
+        }
+        let info = self.establish(socket, carrier, socket.peer_addr().ok());
+        // Where nobody listens, the kernel may lend the dial that very port, and join it to itself.
+        if info.local.is_some() && info.local == info.remote {
+            return Err(Fault::ConnectionRefused);
+        }
+        Ok(info)
     }
 
     pub(super) fn accept(&mut self, token: usize, carrier: Carrier) -> io::Result<()> {
@@ -127,7 +141,8 @@ impl<R: Backend> Engine<R> {
             Err(error) => {
                 log::debug!("cannot peel off {association:?}: {error}");
                 self.report(Input::NotPeeled(conn));
-                if is_out_of_descriptors(&error) {
+                // After these it may be gone, and no notification would say so.
+                if is_out_of_descriptors(&error) || error.kind() == ErrorKind::OutOfMemory {
                     self.give_up(Link::Shared(association), fault(&error));
                 }
                 return;

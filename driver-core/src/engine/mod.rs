@@ -4,17 +4,18 @@ mod connect;
 mod notices;
 mod read;
 mod spin;
+mod watchdog;
 mod write;
 
 use crate::readiness::{Backend, Ready};
 use crate::sockets::{Role, Sockets};
-use crate::sys::{host, transfer};
-use notices::Watchdog;
-use sctp_btl_proto::io::{Action, Input};
+use crate::sys::{host, sctp, transfer};
+use sctp_btl_proto::io::{Action, AssocId, Input, Link};
 use sctp_btl_proto::{Fault, Time, Transport};
 use spin::Spin;
 use std::io;
 use std::time::Duration;
+use watchdog::Watchdog;
 
 /// What the caller waits for. A step does not sleep once that has come.
 #[derive(Clone, Copy)]
@@ -187,6 +188,15 @@ fn earlier<T: Ord>(a: Option<T>, b: Option<T>) -> Option<T> {
     match (a, b) {
         (Some(a), Some(b)) => Some(a.min(b)),
         (a, b) => a.or(b),
+    }
+}
+
+/// What to call a link's association on its socket.
+#[inline]
+fn association(link: Link) -> AssocId {
+    match link {
+        Link::Shared(association) => association,
+        Link::Own(_) => sctp::ONLY,
     }
 }
 

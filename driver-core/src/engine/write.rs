@@ -1,9 +1,9 @@
 //! From the core to the kernel.
 
-use super::{Engine, fault};
+use super::{Engine, association, fault};
 use crate::readiness::Backend;
 use crate::sockets::{Entry, Flow, Role};
-use crate::sys::{sctp, transfer};
+use crate::sys::transfer;
 use sctp_btl_proto::io::{Input, Link, Offer, Socket as Id};
 use sctp_btl_proto::{Carrier, Fault};
 use smallvec::SmallVec;
@@ -80,10 +80,7 @@ fn transmit(entry: &Entry, offer: &Offer<'_>, joined: &mut Vec<u8>) -> io::Resul
     if is_tcp {
         return transfer::write(&entry.socket, &slices);
     }
-    let association = match offer.link() {
-        Link::Shared(association) => association,
-        Link::Own(_) => sctp::ONLY,
-    };
+    let association = association(offer.link());
     transfer::write_record(&entry.socket, association, offer.stream(), offer.stamp(), &slices)
 }
 
