@@ -40,6 +40,28 @@ pub(crate) fn listen(
         CarrierChoice::Sctp => sctp_support().map(|()| true)?,
         _ => sctp_support().map_err(report_fallback).is_ok(),
     };
+    match listen_on_free_port(config, host, given) {
+        // The socket opens, but the kernel lacks an option or its cookie's hash, or a policy objects.
+        Err(error @ BindError::Listen { carrier, .. })
+            if host.tcp && carrier.is_sctp() && !is_port_taken(&error) =>
+        {
+            report_fallback(error);
+            host.sctp = false;
+            listen_on_free_port(config, host, given)
+        }
+        result => result,
+    }
+}
+
+fn is_port_taken(error: &BindError) -> bool {
+    matches!(error, BindError::Listen { cause, .. } if cause.kind() == ErrorKind::AddrInUse)
+}
+
+fn listen_on_free_port(
+    config: &Config,
+    host: &mut Host,
+    given: &[SocketAddr],
+) -> Result<Listeners, BindError> {
     let mut attempt = |port| {
         host.port = port;
         listen_on_port(config, host)
@@ -47,7 +69,7 @@ pub(crate) fn listen(
     if let Some(port) = given_port(given)? {
         return attempt(port);
     }
-    let is_taken = |result: &Result<_, _>| matches!(result, Err(BindError::Listen { cause, .. }) if cause.kind() == ErrorKind::AddrInUse);
+    let is_taken = |result: &Result<_, _>| result.as_ref().is_err_and(is_port_taken);
     let first = config.port_min();
     if first == 0 {
         let found = (1..RANDOM_PORT_TRIES).map(|_| attempt(0)).find(|result| !is_taken(result));
