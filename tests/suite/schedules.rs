@@ -1,7 +1,7 @@
 //! Orders of events in which the kernel's own behaviour breaks the obvious protocol.
 
 use sctp_btl_tests::control::{Change, Command, Load};
-use sctp_btl_tests::{Crowd, Host, Network, Setup, eventually, millis};
+use sctp_btl_tests::{Crowd, Host, Network, Setup, Style, eventually, millis};
 use std::thread::sleep;
 
 fn impatient(setup: &Setup) -> Setup {
@@ -18,16 +18,18 @@ fn stale_bytes_do_not_enter_a_restarted_association(setup: &Setup) {
     let load = Load { lanes: 2, ..Load::new(4, &[3000, 8]) };
     b.deliver(&a, load.clone());
     b.order(Command::Polling(false));
-    network.cut_both();
+    // No ABORT may get through before the restart, however slowly the rules change.
+    network.hosts[1].filter("meta l4proto sctp drop");
     a.send(&b, load.clone());
     a.until_peer(b.rank, "the association is lost", |peer| !peer.losses().is_empty());
-    network.heal();
+    network.hosts[1].filter("sctp chunk abort exists drop");
     a.until_peer(b.rank, "the redial comes up", |peer| peer.state == "AwaitingHello");
 
     let chunks = || network.hosts[0].sctp_counter("SctpInOrderChunks");
     let before = chunks();
     b.send(&a, load);
     eventually("stale bytes arrive", || (chunks() > before).then_some(()));
+    network.hosts[1].filter("");
     b.order(Command::Polling(true));
     a.assert_delivered(&b);
     b.assert_delivered(&a);
@@ -151,7 +153,9 @@ fn a_time_out_on_a_shut_window_is_no_verdict(setup: &Setup) {
         sleep(millis(4000));
     });
     a.assert_delivered(&b);
-    assert_eq!(a.view_of(b.rank).failure(), None);
+    let peer = a.view_of(b.rank);
+    assert_eq!(peer.failure(), None);
+    assert!(setup.style != Style::Tcp || peer.resumes() > 0, "nothing timed out: {peer:?}");
 }
 
 // Keepalive finds the first; it does not run while data is unacknowledged, as in the second.
