@@ -213,8 +213,6 @@ pub struct Report {
     pub connections: usize,
     /// Connections that have not proved the key.
     pub unproven: usize,
-    /// Bytes that the transport holds.
-    pub held: u64,
     /// Turns of the driver, which spins if they grow while nothing happens.
     pub turns: u64,
     /// Signals that were handled.

@@ -14,7 +14,7 @@ pub mod sockets;
 pub use crowd::Crowd;
 pub use handle::{Node, introduce, program};
 pub use network::{Host, Network};
-pub use setup::{Setup, Style};
+pub use setup::{Lack, Setup, Style};
 
 use std::time::{Duration, Instant};
 

@@ -103,10 +103,21 @@ impl Host {
         assert!(tool.wait().unwrap().success(), "{} failed on:\n{script}", command[0]);
     }
 
-    /// Word `index` after `label`, in one of the kernel's tables for this namespace.
+    /// Leaves the kernel one port to give to sockets that name none.
+    pub fn set_ephemeral_port(&self, port: u16) {
+        assert!(self.namespace.is_some(), "only a namespace of the test's own may be changed");
+        let range = format!("{port} {port}");
+        self.enter(|| fs::write("/proc/sys/net/ipv4/ip_local_port_range", range)).unwrap();
+    }
+
+    /// One of the kernel's tables for this namespace.
+    fn table(&self, name: &str) -> String {
+        self.enter(|| fs::read_to_string(format!("/proc/thread-self/net/{name}"))).unwrap()
+    }
+
+    /// Word `index` after `label` in a table.
     fn statistic(&self, table: &str, label: &str, index: usize) -> u64 {
-        let text = self.enter(|| fs::read_to_string(format!("/proc/thread-self/net/{table}")));
-        let text = text.unwrap();
+        let text = self.table(table);
         let mut words = text.split_whitespace().skip_while(|word| *word != label);
         words.nth(index).expect("the kernel has that counter").parse().unwrap()
     }
@@ -114,6 +125,14 @@ impl Host {
     /// A counter of `/proc/net/sctp/snmp`.
     pub fn sctp_counter(&self, name: &str) -> u64 {
         self.statistic("sctp/snmp", name, 1)
+    }
+
+    /// A TCP counter of `/proc/net/snmp`.
+    pub fn tcp_counter(&self, name: &str) -> u64 {
+        let text = self.table("snmp");
+        let mut rows = text.lines().filter(|row| row.starts_with("Tcp:")).map(|row| row.split(' '));
+        let mut columns = rows.next().unwrap().zip(rows.next().unwrap());
+        columns.find(|column| column.0 == name).expect("the kernel has it").1.parse().unwrap()
     }
 
     /// The bytes that this host has sent on a link of a [`Network`].

@@ -17,6 +17,15 @@ pub enum Style {
     Shared,
 }
 
+/// What a kernel may be without.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Lack {
+    /// The SCTP module.
+    Sctp,
+    /// SCTP's socket options, as an old one is without some.
+    SctpOptions,
+}
+
 /// All that tells one node from another.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Setup {
@@ -36,8 +45,8 @@ pub struct Setup {
     pub addresses: Vec<SocketAddr>,
     /// A limit on its descriptors.
     pub descriptors: Option<u64>,
-    /// The kernel answers it as one without the SCTP module does.
-    pub without_sctp: bool,
+    /// The kernel answers it as one that lacks this.
+    pub lacks: Option<Lack>,
 }
 
 impl Setup {
@@ -61,7 +70,7 @@ impl Setup {
             parameters: parameters.iter().map(|&(n, v)| (n.into(), v.into())).collect(),
             addresses: Vec::new(),
             descriptors: None,
-            without_sctp: false,
+            lacks: None,
         }
     }
 

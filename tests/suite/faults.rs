@@ -5,6 +5,7 @@ use nix::sys::signal::Signal;
 use sctp_btl_tests::control::{Change, Command, Load, Operation};
 use sctp_btl_tests::{Host, Network, Node, Setup, Style, eventually, millis};
 use std::collections::BTreeSet;
+use std::net::SocketAddr;
 use std::thread::sleep;
 
 /// Starts an endless load each way, and waits until both flow.
@@ -49,8 +50,9 @@ fn a_path_is_black_holed_in_mid_transfer(setup: &Setup) {
     finish_both_ways(&pair);
 
     if matches!(setup.style, Style::OneToMany | Style::Shared) {
-        let is_down = |change: &Change| matches!(change, Change::Path { address, up: false } if address.ip() == network.address(1, link));
-        let peer = a.until_peer(b.rank, "it names the path", |p| p.changes.iter().any(is_down));
+        let address = SocketAddr::new(network.address(1, link), b.addresses()[0].port());
+        let down = Change::Path { address, up: false };
+        let peer = a.until_peer(b.rank, "it names the path", |peer| peer.changes.contains(&down));
         assert_eq!(peer.losses(), [""; 0], "the kernel fails over within the association");
     } else {
         assert!(a.view_of(b.rank).resumes() > 0);
@@ -89,6 +91,7 @@ fn a_rail_dies_under_a_put_and_a_get(setup: &Setup) {
     assert_eq!([a.digest(into), b.digest(second)], [after_put(LEN, &all); 2]);
 }
 
+// A case that does not start with `tcp` runs on the SCTP kernel, which is known to have netem.
 cases!(two_percent_are_lost_and_more_reordered: netem_tcp_poll, netem_tcp_epoll_ipv6,
     sctp_one_to_one_poll_ipv6, sctp_one_to_one_epoll, sctp_one_to_many_poll,
     sctp_one_to_many_epoll_ipv6, sctp_shared_poll_ipv6, sctp_shared_epoll);
@@ -100,12 +103,25 @@ fn two_percent_are_lost_and_more_reordered(setup: &Setup) {
     a.send(&b, load.clone());
     b.deliver(&a, load);
     a.assert_delivered(&b);
-    if setup.style != Style::Tcp {
-        let repairs = |host: &Host| {
-            host.sctp_counter("SctpFastRetransmits") + host.sctp_counter("SctpT3RtxExpireds")
-        };
-        assert!(network.hosts.iter().map(repairs).sum::<u64>() > 0, "nothing was lost");
-    }
+    let repairs = |host: &Host| match setup.style {
+        Style::Tcp => host.tcp_counter("RetransSegs"),
+        _ => host.sctp_counter("SctpFastRetransmits") + host.sctp_counter("SctpT3RtxExpireds"),
+    };
+    assert!(network.hosts.iter().map(repairs).sum::<u64>() > 0, "nothing was lost");
+}
+
+cases!(an_idle_connection_outlives_a_lost_keepalive: tcp_epoll);
+fn an_idle_connection_outlives_a_lost_keepalive(setup: &Setup) {
+    let network = Network::new(setup);
+    let [a, b] = network.pair(&setup.with("path_timeout", "4s"));
+    a.greet(&b);
+    // The last acknowledgements pass, so that the next packet is a keepalive.
+    sleep(millis(500));
+    network.filter("meta l4proto tcp numgen inc mod 9999 == 0 counter drop");
+    let has_dropped = |host: &Host| host.rules().contains("counter packets 1 ");
+    eventually("each side loses one", || network.hosts.iter().all(has_dropped).then_some(()));
+    sleep(millis(2500));
+    assert_eq!([a.view_of(1).losses(), b.view_of(0).losses()], [[""; 0]; 2]);
 }
 
 each_driver!(aborts_repeat_no_message_and_no_atomic);
@@ -168,8 +184,7 @@ fn a_frozen_peer_is_waited_for_in_bounded_memory_while_others_are_served(setup: 
 on_loopback!(signals_interrupt_calls_without_harm);
 fn signals_interrupt_calls_without_harm(setup: &Setup) {
     let pair = Host::for_loopback(setup).job::<2>(setup);
-    pair[0].send(&pair[1], Load::endless());
-    pair[1].send(&pair[0], Load::endless());
+    stream_both_ways(&pair);
     eventually("many signals land in mid-transfer", || {
         for _ in 0..50 {
             pair.iter().for_each(|node| node.signal(Signal::SIGUSR1));

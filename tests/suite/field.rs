@@ -3,7 +3,7 @@
 use sctp_btl_proto::Card;
 use sctp_btl_tests::control::{Change, Command, Load, Operation};
 use sctp_btl_tests::sockets::{SCTP_EVENT, SCTP_INITMSG};
-use sctp_btl_tests::{Host, Network, Node, PATIENCE, Setup, millis};
+use sctp_btl_tests::{Host, Lack, Network, Node, PATIENCE, Setup, millis};
 use std::net::SocketAddr;
 use std::thread::sleep;
 
@@ -52,6 +52,18 @@ fn another_rank_answers_at_the_address(setup: &Setup) {
     a.send(&b, Load::new(1, &[8]));
     b.until_peer(a.rank, "the other address is tried", |peer| peer.received.messages == 1);
     assert_eq!(c.view_of(a.rank).received.messages, 0);
+}
+
+// Nobody listens, and the kernel gives the dial the very port that it asks for.
+cases!(a_dial_that_meets_itself_is_refused: tcp_poll, sctp_one_to_one_epoll);
+fn a_dial_that_meets_itself_is_refused(setup: &Setup) {
+    let host = Host::private();
+    host.set_ephemeral_port(40_000);
+    let a = host.start(0, &setup.on_loopback().with("port_min", 7000).with("peer_timeout", "1s"));
+    a.add(&Card::new(Setup::name(1), [SocketAddr::from(([127, 0, 0, 1], 40_000))]));
+    a.order(Command::Send(1, Load::new(1, &[8])));
+    let failure = a.until_failure_of(1);
+    assert!(failure.contains("refused") && !failure.contains("wrong name"), "{failure}");
 }
 
 each_carrier!(crossed_dials_deliver_every_message_once);
@@ -192,7 +204,7 @@ fn a_first_message_survives_an_immediate_close(setup: &Setup) {
 
 cases!(a_missing_module_is_a_distinct_error: tcp_poll;);
 fn a_missing_module_is_a_distinct_error(setup: &Setup) {
-    let sctp = Setup { without_sctp: true, ..setup.on_loopback().with("carrier", "sctp") };
+    let sctp = Setup { lacks: Some(Lack::Sctp), ..setup.on_loopback().with("carrier", "sctp") };
     let error = Host::for_loopback(setup).try_start(0, &sctp).unwrap_err();
     assert!(error.contains("SCTP") && error.contains("modprobe sctp"), "{error}");
 }

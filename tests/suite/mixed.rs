@@ -2,7 +2,7 @@
 
 use sctp_btl_proto::Carrier;
 use sctp_btl_tests::control::{Change, Command, Load};
-use sctp_btl_tests::{Network, Node, Setup, introduce};
+use sctp_btl_tests::{Host, Lack, Network, Node, Setup, introduce};
 
 #[track_caller]
 fn assert_served_over(from: &Node, to: &Node, carrier: Carrier, fallback: bool) {
@@ -16,7 +16,7 @@ cases!(a_peer_without_sctp_is_served_over_tcp: sctp_one_to_many_epoll, sctp_one_
 fn a_peer_without_sctp_is_served_over_tcp(setup: &Setup) {
     let (network, auto) = (Network::new(setup), setup.with("carrier", "auto"));
     let [a, b] = network.pair(&auto);
-    let c = network.hosts[1].start(2, &Setup { without_sctp: true, ..auto });
+    let c = network.hosts[1].start(2, &Setup { lacks: Some(Lack::Sctp), ..auto });
     introduce(&[&a, &b, &c]);
     assert_served_over(&a, &b, setup.carrier(), false);
     assert_served_over(&a, &c, Carrier::Tcp, true);
@@ -25,6 +25,16 @@ fn a_peer_without_sctp_is_served_over_tcp(setup: &Setup) {
     let strict = network.hosts[0].start(3, setup);
     let error = strict.try_ask::<()>(Command::Add(c.card.to_string())).unwrap_err();
     assert!(error.contains("no common carrier"), "{error}");
+}
+
+cases!(a_kernel_whose_sctp_cannot_be_set_up_means_tcp: sctp_one_to_many_poll, sctp_one_to_one_epoll);
+fn a_kernel_whose_sctp_cannot_be_set_up_means_tcp(setup: &Setup) {
+    let (host, old) = (Host::private(), Setup { lacks: Some(Lack::SctpOptions), ..setup.clone() });
+    let [a, b] = host.job(&old.with("carrier", "auto"));
+    assert!(!a.card.has_sctp());
+    assert_served_over(&a, &b, Carrier::Tcp, false);
+    let error = host.try_start(2, &old).unwrap_err();
+    assert!(error.contains("cannot listen") && error.contains("over sctp"), "{error}");
 }
 
 cases!(a_firewall_that_drops_sctp_means_tcp_for_that_pair: sctp_one_to_many_poll_ipv6, sctp_one_to_one_epoll);

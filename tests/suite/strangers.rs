@@ -1,7 +1,7 @@
 //! Connections that never prove the key.
 
 use crate::bad_input::beside_a_real_peer;
-use sctp_btl_proto::Card;
+use sctp_btl_proto::{Card, Carrier};
 use sctp_btl_tests::control::{Command, Load};
 use sctp_btl_tests::{Host, Node, Setup, pattern, sockets};
 use socket2::Socket;
@@ -70,6 +70,8 @@ fn a_flood_neither_crowds_out_a_peer_nor_grows_memory(setup: &Setup) {
     let memory = node.peak_memory();
     let second = flood(&host, setup, &node, 250);
     assert!(first.len() + second.len() > 200, "the flood did not get through");
+    let unproven = node.report().unproven;
+    assert!(setup.carrier() == Carrier::SctpOneToMany || unproven <= 64 / 4, "{unproven}");
 
     new.greet(&node);
     node.greet(&old);

@@ -107,7 +107,6 @@ impl Application {
         self.report.operations = self.waiting.len() + self.running.len();
         self.report.connections = usage.connections;
         self.report.unproven = usage.unproven;
-        self.report.held = usage.sending + usage.receiving + usage.pooled;
         self.report.signals = confine::signals();
         &self.report
     }
