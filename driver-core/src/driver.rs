@@ -20,6 +20,28 @@ use std::{fmt, io};
 /// Call `close` before dropping a driver. A drop closes the sockets in order, but it sends nothing
 /// that is still queued, the kernel gives up what it still holds as soon as the peer answers, and
 /// peers cannot tell it from a crash.
+///
+/// ```
+/// use sctp_btl_driver::{Driver, Readiness};
+/// use sctp_btl_proto::{Event, PeerChange};
+/// use std::time::Duration;
+///
+/// /// Prints what arrives until a peer leaves, on either driver.
+/// fn print_messages<R: Readiness>(mut driver: Driver<R>) -> std::io::Result<()> {
+///     loop {
+///         driver.turn(None)?;
+///         while let Some(event) = driver.poll_event() {
+///             match event {
+///                 Event::Messages(batch) => batch.iter().for_each(|it| println!("{:?}", it.data)),
+///                 Event::Peer { change: PeerChange::Closed | PeerChange::Failed(_), .. } => {
+///                     return driver.close(Duration::from_secs(5));
+///                 }
+///                 _ => {}
+///             }
+///         }
+///     }
+/// }
+/// ```
 pub struct Driver<R: Readiness> {
     engine: Engine<R>,
     handlers: Handlers,
@@ -66,6 +88,9 @@ impl<R: Readiness> Driver<R> {
     }
 
     /// The core, for adding peers, sending, and every other command.
+    ///
+    /// Take events from this driver's [`poll_event`](Self::poll_event), which may hold earlier ones
+    /// than the core's. Leave the calls that use [`io`](sctp_btl_proto::io)'s types to the driver.
     pub fn transport(&mut self) -> &mut Transport {
         &mut self.engine.transport
     }
@@ -115,6 +140,16 @@ impl<R: Readiness> Driver<R> {
     ///
     /// Handlers run inside [`turn`](Self::turn) and [`poll_event`](Self::poll_event), in the order
     /// of each lane, and may send. Messages with other tags still come from `poll_event`.
+    ///
+    /// ```
+    /// # fn example(driver: &mut sctp_btl_driver::Driver<impl sctp_btl_driver::Readiness>) {
+    /// driver.on_tag(1, |transport, lane, request| {
+    ///     if let Err(error) = transport.send(lane, 2, &[b"re: ", request]) {
+    ///         log::warn!("no reply was sent: {error}");
+    ///     }
+    /// });
+    /// # }
+    /// ```
     pub fn on_tag(
         &mut self,
         tag: u8,
@@ -130,7 +165,8 @@ impl<R: Readiness> Driver<R> {
 
     /// Says goodbye to every peer, and turns until all have answered or `limit` has passed.
     ///
-    /// Then every operation has ended, and [`poll_event`](Self::poll_event) tells how.
+    /// Then every operation has ended, and [`poll_event`](Self::poll_event) tells how. Messages
+    /// that arrive meanwhile wait there too, up to about `memory_limit`.
     ///
     /// # Errors
     /// As for [`turn`](Self::turn).

@@ -69,6 +69,13 @@ type Candidate = (Interface, Option<Reason>);
 
 /// Every address of the host, with whether [`Driver::bind`](crate::Driver::bind) would use it.
 ///
+/// ```
+/// for choice in sctp_btl_driver::survey(&Default::default())? {
+///     println!("{}: {}", choice.interface.address, choice.reason);
+/// }
+/// # Ok::<(), sctp_btl_driver::BindError>(())
+/// ```
+///
 /// # Errors
 /// An entry of `if_include` matches nothing, or the system cannot list its interfaces.
 pub fn survey(config: &Config) -> Result<Vec<InterfaceChoice>, BindError> {
@@ -155,14 +162,11 @@ fn select(
             continue;
         }
         // Whoever listens on a wildcard expects to be reached as localhost too.
-        selected.extend(filtered(
-            config,
-            all,
-            |InterfaceChoice { interface, selected, reason }| {
-                let is_local = *reason == Reason::Excluded && interface.address.is_loopback();
-                (*selected || is_local) && (address.is_ipv6() || interface.address.is_ipv4())
-            },
-        )?);
+        let is_covered = |InterfaceChoice { interface, selected, reason }: &InterfaceChoice| {
+            let is_local = *reason == Reason::Excluded && interface.address.is_loopback();
+            (*selected || is_local) && (address.is_ipv6() || interface.address.is_ipv4())
+        };
+        selected.extend(filtered(config, all, is_covered)?);
     }
     let mut seen = std::collections::HashSet::new();
     selected.retain(|interface| seen.insert(interface.address));

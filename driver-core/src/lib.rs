@@ -1,7 +1,8 @@
 //! What the two drivers of sctp-btl share: sockets, the choice of interfaces, and the loop that
 //! joins them to the core.
 //!
-//! Depend on `sctp-btl-epoll` or `sctp-btl-poll`, which re-export what an application needs.
+//! Depend on `sctp-btl-epoll` or `sctp-btl-poll`, which re-export what an application needs. Only
+//! code that serves both needs this crate too, for the generic [`Driver`].
 #![deny(unsafe_code)]
 
 mod driver;
@@ -27,7 +28,7 @@ pub use readiness::{Interest, Readiness};
 pub use waker::Waker;
 
 /// The contract with the two driver crates. It is no part of the public API, and may change in
-/// any release.
+/// any release, so they depend on this exact version.
 #[doc(hidden)]
 pub mod backend {
     pub use crate::readiness::{Backend, Ready};

@@ -6,9 +6,11 @@ use std::time::Duration;
 
 /// How a [`Driver`](crate::Driver) waits: `sctp_btl_poll::Poll` or `sctp_btl_epoll::Epoll`.
 ///
-/// Name it to write code for both drivers. It is sealed: for another way to wait, host a driver
-/// in your own loop, or drive the core yourself.
-pub trait Readiness: Backend {}
+/// Name it as a bound to write code for both drivers, as the example of `Driver` does. That is all
+/// that is promised. Its hidden supertrait and the methods that come with it are not public API and
+/// may change in any release, so neither implement nor call them. For another way to wait, host a
+/// driver in your own loop, or drive the core yourself.
+pub trait Readiness: Backend + Send + 'static {}
 
 impl<T: Backend> Readiness for T {}
 

@@ -10,6 +10,14 @@ const MAX_HOSTS: usize = 64;
 
 /// Where one process listens, as a user writes it: `host:port`, or several joined by commas. A
 /// host is a name, an IPv4 address, or an IPv6 address in brackets. Parsing resolves no names.
+///
+/// ```
+/// use sctp_btl_driver::settings::Address;
+///
+/// let address: Address = "127.0.0.1:7000, [::1]:7000".parse()?;
+/// assert_eq!(address.resolve()?.len(), 2);
+/// # Ok::<(), sctp_btl_driver::settings::AddressError>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Address(Vec<(String, u16)>);
 

@@ -36,7 +36,8 @@ impl fmt::Display for Source {
     }
 }
 
-/// A setting or a file that cannot be used. It displays as the places, then the cause.
+/// A setting or a file that cannot be used. It displays as the place, or the two places that
+/// contradict each other, and then the cause.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SettingsError {
     places: Vec<Source>,
@@ -44,11 +45,6 @@ pub struct SettingsError {
 }
 
 impl SettingsError {
-    /// Where the fault is: one place, or two that contradict each other.
-    pub fn places(&self) -> &[Source] {
-        &self.places
-    }
-
     pub(super) fn at(place: &Source, cause: impl fmt::Display) -> SettingsError {
         SettingsError::between([place], cause)
     }

@@ -8,7 +8,6 @@ use std::sync::Arc;
 
 const MAX_FILE: u64 = 16 << 20;
 const MAX_LINE: usize = 64 << 10;
-const TOO_LARGE: &str = "the file is larger than the limit of 16 MiB";
 const QUOTES: [(char, char); 4] = [('"', '"'), ('\'', '\''), ('“', '”'), ('‘', '’')];
 
 pub(super) struct Text {
@@ -31,7 +30,8 @@ impl Text {
     fn decode(path: &Path, bytes: &[u8]) -> Result<Text, SettingsError> {
         let mut text = Text { path: path.into(), content: String::new() };
         if bytes.len() as u64 > MAX_FILE {
-            return Err(SettingsError::at(&text.whole(), TOO_LARGE));
+            let cause = "the file is larger than the limit of 16 MiB";
+            return Err(SettingsError::at(&text.whole(), cause));
         }
         text.content = encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n");
         if text.content.contains('\0') {
@@ -62,13 +62,8 @@ impl Text {
 }
 
 fn read_bounded(path: &Path) -> io::Result<Vec<u8>> {
-    let file = File::open(path)?;
-    if file.metadata()?.len() > MAX_FILE {
-        return Err(io::Error::other(TOO_LARGE));
-    }
     let mut bytes = Vec::new();
-    // A pipe or a device has no length.
-    file.take(MAX_FILE + 1).read_to_end(&mut bytes)?;
+    File::open(path)?.take(MAX_FILE + 1).read_to_end(&mut bytes)?;
     Ok(bytes)
 }
 
