@@ -66,7 +66,7 @@ pub(crate) fn listen<R: Readiness>(common: &Common, address: &Address) -> Result
     let bound: Vec<_> = driver.card().addresses().map(|address| address.to_string()).collect();
     let text = format!("listening on {}", bound.join(","));
     // The user cannot know a port that the system chose.
-    if address.has_any_port() && common.child.is_none() {
+    if address.has_port_zero() && common.child.is_none() {
         io::stderr().write_all(format!("sctp-btl: {text}\n").as_bytes())?;
     } else {
         log::info!("{text}");
@@ -80,7 +80,7 @@ pub(crate) fn connect<R: Readiness>(
     rank: u32,
     address: &Address,
 ) -> Result<(Driver<R>, PeerId)> {
-    if address.has_any_port() {
+    if address.has_port_zero() {
         return Err(usage(format!("cannot connect to {address}: port 0 cannot be dialled")));
     }
     let remote = address.resolve()?;

@@ -123,7 +123,7 @@ pub enum Input {
 }
 
 /// A call that the driver must make, from [`poll_action`](crate::Transport::poll_action). A kind
-/// that a later release adds will be safe to ignore, or come only to a driver that asks for it.
+/// that a later release adds will come only to a driver that asks for it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Action {

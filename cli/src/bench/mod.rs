@@ -90,7 +90,7 @@ pub(crate) fn run(common: &Common, args: &Args) -> Result<()> {
     if args.iters == Some(0) {
         return Err(usage("--iters must be at least 1"));
     }
-    if args.listen.iter().chain(&args.connect).any(Address::has_any_port) {
+    if args.listen.iter().chain(&args.connect).any(Address::has_port_zero) {
         return Err(usage("the address needs a port other than 0"));
     }
     let side = match (&args.listen, &args.connect, common.child) {

@@ -44,7 +44,7 @@ impl Address {
     }
 
     /// Whether a port is 0, which lets the system choose and so cannot be dialled.
-    pub fn has_any_port(&self) -> bool {
+    pub fn has_port_zero(&self) -> bool {
         self.0.iter().any(|(_, port)| *port == 0)
     }
 }

@@ -93,7 +93,7 @@ fn entry(line: &str) -> Result<(u32, Address), String> {
             format!("expected `RANK ADDR`, such as `0 node1:7000`, found {}", excerpt(line))
         })?;
     let address = address.parse::<Address>().map_err(|error| error.to_string())?;
-    if address.has_any_port() {
+    if address.has_port_zero() {
         return Err(format!("rank {rank} has port 0, which its peers cannot dial"));
     }
     Ok((rank, address))
