@@ -6,7 +6,7 @@
 use arbitrary::Unstructured;
 use proptest::collection::vec;
 use proptest::prelude::*;
-use proptest::test_runner::TestRunner;
+use proptest::test_runner::{RngAlgorithm, TestRng, TestRunner};
 use sctp_btl_sim::proto::{Config, Event, SendError};
 use sctp_btl_sim::{Sim, Wake};
 use std::time::Duration;
@@ -54,8 +54,13 @@ fn lane_delivers(
 
 fn main() {
     let cases = (configs(), any::<u64>(), 0..2000usize, vec(vec(any::<u8>(), 0..300), 0..12));
-    let outcome = TestRunner::deterministic()
-        .run(&cases, |(config, seed, cut, messages)| lane_delivers(config, seed, cut, messages));
+    // Outside a `#[test]`, proptest has no file in which to keep failures.
+    let settings = ProptestConfig { failure_persistence: None, ..ProptestConfig::default() };
+    let outcome =
+        TestRunner::new_with_rng(settings, TestRng::deterministic_rng(RngAlgorithm::default()))
+            .run(&cases, |(config, seed, cut, messages)| {
+                lane_delivers(config, seed, cut, messages)
+            });
     outcome.unwrap_or_else(|failure| panic!("{failure}"));
     println!("the property held");
 }
