@@ -225,13 +225,17 @@ impl Job {
         pairs.retain(|&(a, b)| self.is_open(a) && self.is_open(b));
         pairs.retain(|_| self.dice.chance(0.7));
         let mut unproven: Vec<_> = pairs.into_iter().map(|pair| (pair, 0)).collect();
+        let mut was_refused = false;
         while !unproven.is_empty() {
             let mut sent = Vec::new();
             for &((from, to), _) in &unproven {
                 sent.push(self.send(from, to, 0, 8)?);
             }
-            // A small pool takes only some of the sends in each round.
-            demand!("progress", sent.iter().any(Option::is_some), "no send is accepted");
+            // A small pool takes only some of the sends in each round, and none while it holds
+            // replies that await their acknowledgement.
+            let is_refused = sent.iter().all(Option::is_none);
+            demand!("progress", !(is_refused && was_refused), "no send is accepted after Writable");
+            was_refused = is_refused;
             self.settle()?;
             for (id, ((from, to), failures)) in sent.into_iter().zip(std::mem::take(&mut unproven))
             {
