@@ -52,6 +52,19 @@ fn max_send_size_cuts_messages_and_lanes_take_turns() {
 }
 
 #[test]
+fn a_reply_counts_against_free_list_max_until_it_is_acknowledged() {
+    let mut net = connected(2, &[("free_list_max", "1")]);
+    let (_, remote) = net.nodes[0].register(Box::new(vec![0u8; 8]), Rights::ALL);
+    let target = net.peer(1, 0);
+    net.nodes[1].fetch_add(target, remote, 0, 1).unwrap();
+    net.run(Duration::ZERO);
+    assert_eq!(net.send(0, 1, b""), Err(SendError::WouldBlock));
+    net.settle();
+    assert!(net.nodes[0].events.iter().any(is_writable));
+    assert_eq!(net.send(0, 1, b""), Ok(0));
+}
+
+#[test]
 fn free_list_num_inc_and_max_size_the_pool() {
     let mut net =
         connected(2, &[("free_list_num", "3"), ("free_list_inc", "4"), ("free_list_max", "9")]);
