@@ -1,6 +1,6 @@
 //! The command line between two hosts.
 
-use crate::faults::abort_rules;
+use crate::faults::abort_rule;
 use sctp_btl_tests::{Host, Network, Setup, Style, eventually, pattern, program};
 use serde_json::Value;
 use std::fs::{self, File};
@@ -84,7 +84,7 @@ fn pipe_delivers_its_input_through_aborts(setup: &Setup) {
     let (network, data) = (Network::new(setup), pattern::bytes(0, 4 << 20));
     let mut input = tempfile().unwrap();
     input.write_all(&data).and_then(|()| input.rewind()).unwrap();
-    network.filter(&abort_rules(23));
+    network.filter(&abort_rule(setup, 23));
     let address = addresses(&network, 1, 7000);
     let listener =
         Running::start(&network.hosts[1], setup, &["pipe", "--listen", &address], Stdio::null());

@@ -31,12 +31,14 @@ fn finish_both_ways([a, b]: &[Node; 2]) {
 /// Aborts the connection that one in `period` bare acknowledgements belongs to: TCP's is
 /// answered with a reset, and SCTP's becomes an ABORT chunk, whose checksum veth does not check.
 /// They are picked at random: a fixed rhythm could end every connection inside its first record.
-pub(crate) fn abort_rules(period: u32) -> String {
-    format!(
-        "tcp flags & (syn | rst) == 0 numgen random mod {period} == 0 reject with tcp reset
-         meta l4proto sctp meta length < 100 @th,96,8 3 numgen random mod {period} == 0 \
-         @th,96,32 set 0x06000004"
-    )
+pub(crate) fn abort_rule(setup: &Setup, period: u32) -> String {
+    let chance = format!("numgen random mod {period} == 0");
+    match setup.style {
+        Style::Tcp => format!("tcp flags & (syn | rst) == 0 {chance} reject with tcp reset"),
+        _ => format!(
+            "meta l4proto sctp meta length < 100 @th,96,8 3 {chance} @th,96,32 set 0x06000004"
+        ),
+    }
 }
 
 each_driver!(a_path_is_black_holed_in_mid_transfer);
@@ -130,7 +132,7 @@ fn aborts_repeat_no_message_and_no_atomic(setup: &Setup) {
     let pair = network.pair(setup);
     let [a, b] = &pair;
     let counter = b.register(8);
-    network.filter(&abort_rules(29));
+    network.filter(&abort_rule(setup, 29));
     stream_both_ways(&pair);
     let mut tickets = Vec::new();
     eventually("many connections are aborted", || {
