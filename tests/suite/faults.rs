@@ -145,6 +145,23 @@ fn aborts_repeat_no_message_and_no_atomic(setup: &Setup) {
     assert_eq!(BTreeSet::from_iter(tickets.clone()), (0..tickets.len() as u64).map(Ok).collect());
 }
 
+// A further abort would end an association that has stalled, so each burst is followed by calm.
+cases!(traffic_flows_after_each_burst_of_aborts: sctp_one_to_many_epoll);
+fn traffic_flows_after_each_burst_of_aborts(setup: &Setup) {
+    let network = Network::new(setup);
+    let pair = network.pair(setup);
+    stream_both_ways(&pair);
+    for _ in 0..30 {
+        let resumes = || pair[0].view_of(1).resumes();
+        let goal = resumes() + 3;
+        network.filter(&abort_rule(setup, 29));
+        eventually("connections are aborted", || (resumes() >= goal).then_some(()));
+        network.heal();
+        until_both_flow(pair.each_ref());
+    }
+    finish_both_ways(&pair);
+}
+
 on_loopback!(a_killed_peer_is_reported_and_every_send_ends);
 fn a_killed_peer_is_reported_and_every_send_ends(setup: &Setup) {
     let [a, b] = Host::for_loopback(setup).job(&setup.with("peer_timeout", "1s"));

@@ -153,34 +153,30 @@ impl Transport {
         }
     }
 
-    /// The same association is a new connection. An endpoint keeps it, as if it had dialled.
+    /// Linux can leave a restarted association for ever with its first chunks neither acknowledged
+    /// nor resent, while heartbeats go on. So it is aborted, and both sides dial again. Only a
+    /// classic peer cannot, so there the same association is a new connection.
     fn restart(&mut self, id: ConnId, info: LinkInfo) {
         let session = self.conns.get(id).and_then(|conn| self.session_of(conn));
         let mut lanes = session.into_iter().flat_map(|session| &session.lanes);
-        if self.is_classic() && lanes.any(|lane| lane.outbound.is_in_doubt()) {
-            // Half a frame may have entered it, and with no stamps our next bytes would finish that.
+        // Half a frame may have entered it, and with no stamps our next bytes would finish that.
+        let is_tainted = lanes.any(|lane| lane.outbound.is_in_doubt());
+        let is_kept = self.is_classic() && !is_tainted;
+        let Some(conn) =
+            self.conns.get_mut(id).filter(|conn| is_kept && conn.role != Role::Leaving)
+        else {
             return self.lose(id, Fault::Reset, Parting::Abort);
-        }
-        let Some(conn) = self.conns.get_mut(id) else { return };
-        let role = match conn.role {
-            Role::Probe { .. } => return self.lose(id, Fault::Reset, Parting::Abort),
-            Role::Leaving => return self.part(id, Parting::Abort),
-            role => role,
         };
-        let old = core::mem::replace(conn, Connection::new(conn.link, conn.carrier, role));
+        let old = core::mem::replace(conn, Connection::new(conn.link, conn.carrier, conn.role));
         (conn.ticket, conn.peeled, conn.scheduled, conn.gate) =
             (old.ticket, old.peeled, old.scheduled, old.gate);
         if old.gate == Gate::Broken {
             conn.gate = Gate::Open;
         }
-        self.leases.forget(id, old.wants_waiting > 0);
-        if let Some(endpoint) = old.endpoint().filter(|_| old.is_ready()) {
-            if self.is_classic() {
-                return self.restart_classic(id, endpoint, info);
-            }
-            self.report_loss(endpoint, Fault::Reset);
+        match old.endpoint().filter(|_| old.is_ready()) {
+            Some(endpoint) => self.restart_classic(id, endpoint, info),
+            None => self.come_up(id, info),
         }
-        self.come_up(id, info);
     }
 
     /// The association outlives the session, for the restarted peer to name itself on.

@@ -45,11 +45,6 @@ impl Transport {
         let Some(conn) = self.conns.get_mut(id) else { return Ok(()) };
         let Phase::Greeting(handshake) = &mut conn.phase else { return Ok(()) };
         match frame {
-            // The first was written before a restart that its sender had not yet read of. What we
-            // answered keeps that hello's stamp, so the sender drops it.
-            Control::Hello(_) if conn.carrier.is_sctp() && handshake.claim().is_some() => {
-                Err(Fault::Busy)
-            }
             Control::Hello(body) => {
                 let hello = Hello::decode(body)?;
                 conn.stamp_out = stamp(hello.nonce);

@@ -1,6 +1,5 @@
 use crate::net::{CARRIERS, Net, Node, config, host, pattern};
-use crate::solo::Solo;
-use sctp_btl_proto::io::{Action, Input, Origin};
+use sctp_btl_proto::io::{Input, LinkInfo};
 use sctp_btl_proto::*;
 use std::time::Duration;
 
@@ -104,35 +103,21 @@ fn a_pause_during_close_holds_nothing_back() {
     assert_eq!(net.nodes[1].messages().len(), 2);
 }
 
-/// Carries all that `from` has to write, stamps included.
-fn pass(from: &mut Solo, to: &mut Solo) {
-    while let Some(offer) = from.node.poll_transmit() {
-        let (stamp, bytes) = (offer.stamp(), offer.slices().collect::<Vec<_>>().concat());
-        offer.sent(bytes.len());
-        to.node.read(Time::ZERO, Origin::record(to.link, stamp), &bytes, usize::MAX);
-    }
-}
-
 #[test]
-fn a_hello_from_before_an_unread_restart_only_costs_a_redial() {
-    for answered_first in [false, true] {
-        let [mut late, mut other] = [(0, 1), (1, 0)].map(|(me, peer)| {
-            let (me, peer) = (Name::new(1, me), Name::new(1, peer));
-            Solo::new("native", Carrier::SctpOneToMany, me, peer, [ByteOrder::Big; 2]).dialled()
-        });
-        let early_hello = if answered_first { other.drain().concat() } else { Vec::new() };
-        pass(&mut late, &mut other);
-        late.tell(Input::Restarted(late.link, late.info));
-        late.read(&early_hello);
-        pass(&mut late, &mut other);
-        pass(&mut other, &mut late);
-
-        other.drain();
-        assert_eq!(other.actions, [Action::Shutdown(other.link)]);
-        late.tell(Input::Down(late.link, Fault::Ended));
-        for (solo, fault) in [(late, Fault::Ended), (other, Fault::Busy)] {
-            let status = solo.node.status(solo.peer).unwrap();
-            assert_eq!((status.state, status.last_error), (PeerState::Connecting, Some(fault)));
-        }
+fn a_restarted_association_is_aborted_and_the_session_goes_on() {
+    for settings in &CARRIERS[1..] {
+        let mut net = Net::new(2, settings);
+        net.send(0, 1, b"before").unwrap();
+        net.settle();
+        let (restarted, dials) =
+            (net.links[0].into_iter().find(|end| end.node == 0).unwrap(), net.dials.len());
+        net.send(0, 1, b"after").unwrap();
+        net.tell(0, Input::Restarted(restarted.link, LinkInfo::new(Carrier::SctpOneToMany)));
+        net.settle();
+        assert!(
+            net.dials.len() > dials && !net.links.iter().flatten().any(|end| *end == restarted)
+        );
+        assert_eq!(net.nodes[0].sent(), [Ok(()); 2]);
+        assert_eq!(net.nodes[1].messages().len(), 2);
     }
 }

@@ -63,7 +63,7 @@ fn schedule_02_stale_bytes_enter_a_new_association() {
     assert!(runs.iter().any(|stats| stats.stale_records > 0));
 }
 
-/// B's hello enters an association whose restart B has not read, and then B says hello again.
+/// B's hello enters an association whose restart B has not read.
 #[test]
 fn schedule_02_a_stale_hello_costs_only_a_redial() {
     for b_hears_a_first in [false, true] {
