@@ -155,36 +155,35 @@ impl Transport {
 
     /// Linux can leave a restarted association for ever with its first chunks neither acknowledged
     /// nor resent, while heartbeats go on. So it is aborted, and both sides dial again. Only a
-    /// classic peer cannot, so there the same association is a new connection.
+    /// classic peer cannot.
     fn restart(&mut self, id: ConnId, info: LinkInfo) {
-        let session = self.conns.get(id).and_then(|conn| self.session_of(conn));
-        let mut lanes = session.into_iter().flat_map(|session| &session.lanes);
+        let Some(conn) = self.conns.get(id) else { return };
+        let mut lanes = self.session_of(conn).into_iter().flat_map(|session| &session.lanes);
         // Half a frame may have entered it, and with no stamps our next bytes would finish that.
         let is_tainted = lanes.any(|lane| lane.outbound.is_in_doubt());
-        let is_kept = self.is_classic() && !is_tainted;
-        let Some(conn) =
-            self.conns.get_mut(id).filter(|conn| is_kept && conn.role != Role::Leaving)
-        else {
-            return self.lose(id, Fault::Reset, Parting::Abort);
-        };
+        if self.is_classic() && !is_tainted && conn.role != Role::Leaving {
+            self.restart_classic(id, info);
+        } else {
+            self.lose(id, Fault::Reset, Parting::Abort);
+        }
+    }
+
+    /// The association is a new connection. It outlives the session, for the restarted peer to name
+    /// itself on.
+    fn restart_classic(&mut self, id: ConnId, info: LinkInfo) {
+        let Some(conn) = self.conns.get_mut(id) else { return };
         let old = core::mem::replace(conn, Connection::new(conn.link, conn.carrier, conn.role));
         (conn.ticket, conn.peeled, conn.scheduled, conn.gate) =
             (old.ticket, old.peeled, old.scheduled, old.gate);
         if old.gate == Gate::Broken {
             conn.gate = Gate::Open;
         }
-        match old.endpoint().filter(|_| old.is_ready()) {
-            Some(endpoint) => self.restart_classic(id, endpoint, info),
-            None => self.come_up(id, info),
+        if let Some(endpoint) = old.endpoint().filter(|_| old.is_ready()) {
+            conn.role = Role::Stranger;
+            self.endpoint(endpoint).into_iter().for_each(|endpoint| endpoint.conn = None);
+            self.break_session(endpoint, Fault::Reset);
+            self.enter_lobby(id);
         }
-    }
-
-    /// The association outlives the session, for the restarted peer to name itself on.
-    fn restart_classic(&mut self, id: ConnId, endpoint: EndpointId, info: LinkInfo) {
-        self.conns.get_mut(id).into_iter().for_each(|conn| conn.role = Role::Stranger);
-        self.endpoint(endpoint).into_iter().for_each(|endpoint| endpoint.conn = None);
-        self.break_session(endpoint, Fault::Reset);
-        self.enter_lobby(id);
         self.come_up(id, info);
     }
 
