@@ -146,7 +146,7 @@ fn aborts_repeat_no_message_and_no_atomic(setup: &Setup) {
 }
 
 // A further abort would end an association that has stalled, so each burst is followed by calm.
-cases!(traffic_flows_after_each_burst_of_aborts: sctp_one_to_many_epoll);
+cases!(traffic_flows_after_each_burst_of_aborts: sctp_one_to_many_poll, sctp_one_to_many_epoll);
 fn traffic_flows_after_each_burst_of_aborts(setup: &Setup) {
     let network = Network::new(setup);
     let pair = network.pair(setup);

@@ -21,7 +21,7 @@ fn sixteen_senders_to_one_receiver_cause_no_retransmission(setup: &Setup) {
     network.hosts.iter().for_each(Host::assert_no_sctp_stalls);
 }
 
-cases!(a_thousand_peers_fit_in_64_descriptors: sctp_one_to_many_epoll);
+cases!(a_thousand_peers_fit_in_64_descriptors: sctp_one_to_many_poll, sctp_one_to_many_epoll);
 fn a_thousand_peers_fit_in_64_descriptors(setup: &Setup) {
     let (host, setup) = (Host::private(), setup.on_loopback().with("path_timeout", "60s"));
     let server = host.start(0, &Setup { descriptors: Some(64), ..setup.clone() });
