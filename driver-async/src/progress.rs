@@ -1,0 +1,358 @@
+//! A driver behind a lock, with a thread that takes over while the program computes.
+//!
+//! Whoever waits for traffic turns the driver itself. That costs a lock and one store, with no
+//! other thread and no further system call. Once nobody has turned it for a while, the background
+//! thread does, so the process still acknowledges, serves gets and repairs paths. The next turn by
+//! anyone else sends the thread back to sleep.
+//!
+//! ```
+//! use sctp_btl_async::progress::{PATIENCE, Progress};
+//! use sctp_btl_epoll::{Auth, Config, Driver, Name};
+//! use std::time::Duration;
+//!
+//! let (name, loopback) = (Name::new(1, 0), ["127.0.0.1:0".parse()?]);
+//! let driver = Driver::bind_to(Config::default(), name, Auth::key("secret"), &loopback)?;
+//! let progress = Progress::new(driver, Some(PATIENCE))?;
+//!
+//! let mut driver = progress.lock().wait(Some(Duration::from_millis(1)));
+//! while let Some(event) = driver.poll_event() {
+//!     println!("{event:?}");
+//! }
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+use crate::sys::{self, Bell};
+use sctp_btl_driver::{Driver, Readiness};
+use sctp_btl_proto::Time;
+use sctp_btl_proto::io::Input;
+use std::any::Any;
+use std::ops::{Deref, DerefMut};
+use std::os::fd::{AsRawFd, RawFd};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+use std::{fmt, io, mem};
+
+/// A patience that suits most programs. The thread takes over after one to two times this.
+pub const PATIENCE: Duration = Duration::from_millis(10);
+
+/// How late the driver's own timers may fire while it cannot say when they are due.
+const RECHECK: Duration = Duration::from_millis(20);
+
+/// A driver, with whatever else its lock should cover.
+pub trait Driven: Send + 'static {
+    /// How the driver waits.
+    type Readiness: Readiness;
+
+    /// The driver.
+    fn driver(&mut self) -> &mut Driver<Self::Readiness>;
+
+    /// Runs under the lock after each turn, on whichever thread made it, with the turn's result.
+    ///
+    /// It may take events or leave them. Messages that are left are acknowledged, and their sender
+    /// goes on until its credit is spent, so leaving them is what keeps memory bounded.
+    fn turned(&mut self, result: io::Result<()>);
+}
+
+/// Leaves every event for the program.
+impl<R: Readiness> Driven for Driver<R> {
+    type Readiness = R;
+
+    fn driver(&mut self) -> &mut Driver<R> {
+        self
+    }
+
+    fn turned(&mut self, result: io::Result<()>) {
+        if let Err(error) = result {
+            log::error!("cannot poll the sockets: {error}");
+        }
+    }
+}
+
+/// The lock and the thread. Dropping it ends the thread, and then drops the state.
+pub struct Progress<S: Driven> {
+    shared: Arc<Shared<S>>,
+    thread: Option<JoinHandle<()>>,
+}
+
+struct Shared<S> {
+    locked: Mutex<Locked<S>>,
+    /// Someone other than the thread has turned since the thread last looked.
+    is_driven: AtomicBool,
+    is_stopped: AtomicBool,
+    /// By [`Sleeper`].
+    bells: [Bell; 2],
+    turned: Condvar,
+}
+
+struct Locked<S> {
+    state: S,
+    /// By [`Sleeper`]: when one that watches the sockets will wake by itself, until it is rung.
+    asleep: [Option<Time>; 2],
+    /// A caller of `wait` watches the sockets, and this many others wait for a turn.
+    has_leader: bool,
+    followers: usize,
+    /// Kept for its capacity.
+    watched: Vec<libc::pollfd>,
+}
+
+#[derive(Clone, Copy)]
+enum Sleeper {
+    Thread,
+    Leader,
+}
+
+impl<S: Driven> Progress<S> {
+    /// Puts `state` behind the lock. The thread takes over once nobody has turned the driver for
+    /// `patience`; with `None` there is no thread.
+    ///
+    /// # Errors
+    /// The system has no descriptor or thread left.
+    pub fn new(state: S, patience: Option<Duration>) -> io::Result<Progress<S>> {
+        let (asleep, watched) = ([None; 2], Vec::new());
+        let shared = Arc::new(Shared {
+            locked: Mutex::new(Locked { state, asleep, has_leader: false, followers: 0, watched }),
+            is_driven: AtomicBool::new(false),
+            is_stopped: AtomicBool::new(false),
+            bells: [Bell::new()?, Bell::new()?],
+            turned: Condvar::new(),
+        });
+        let spawn = |patience| {
+            let (shared, thread) = (shared.clone(), thread::Builder::new().name("sctp-btl".into()));
+            sys::with_signals_blocked(|| thread.spawn(move || shared.stand_by(patience)))
+        };
+        Ok(Progress { thread: patience.map(spawn).transpose()?, shared })
+    }
+
+    /// Takes the lock. Nobody sleeps while holding it, so this waits for one turn at most.
+    #[inline]
+    pub fn lock(&self) -> Guard<'_, S> {
+        self.shared.lock()
+    }
+
+    /// Ends the thread and gives the state back.
+    pub fn into_inner(self) -> S {
+        let shared = self.shared.clone();
+        drop(self);
+        let shared = Arc::into_inner(shared).expect("the thread has ended");
+        shared.locked.into_inner().unwrap_or_else(PoisonError::into_inner).state
+    }
+}
+
+impl<S: Driven> Drop for Progress<S> {
+    fn drop(&mut self) {
+        self.shared.is_stopped.store(true, Relaxed);
+        self.shared.bells[Sleeper::Thread as usize].ring();
+        if let Some(it) = self.thread.take().filter(|it| it.thread().id() != thread::current().id())
+        {
+            // Its panic has been reported already.
+            let _ = it.join();
+        }
+    }
+}
+
+impl<S: Driven> Shared<S> {
+    #[inline]
+    fn lock(&self) -> Guard<'_, S> {
+        let locked = self.locked.lock().unwrap_or_else(PoisonError::into_inner);
+        Guard { shared: self, locked: Some(locked) }
+    }
+
+    /// The thread. It keeps off the lock while others drive, so that they never wait for it.
+    fn stand_by(&self, patience: Duration) {
+        let mut nothing = Vec::new();
+        while !self.is_stopped.load(Relaxed) {
+            self.bells[Sleeper::Thread as usize].sleep(&mut nothing, Some(patience));
+            if !self.is_driven.swap(false, Relaxed) {
+                self.take_over();
+            }
+        }
+    }
+
+    fn take_over(&self) {
+        let mut guard = self.lock();
+        while !self.is_driven.load(Relaxed) && !self.is_stopped.load(Relaxed) {
+            if guard.locked().has_leader {
+                // The leader watches the sockets, and rings when it stops.
+                guard.locked().asleep[Sleeper::Thread as usize] = Some(Time::ZERO);
+                guard.locked = None;
+                self.bells[Sleeper::Thread as usize].sleep(&mut Vec::new(), None);
+                guard = self.lock();
+                guard.locked().asleep[Sleeper::Thread as usize] = None;
+            } else {
+                guard.turn_once();
+                guard = guard.sleep(Sleeper::Thread, None);
+            }
+        }
+    }
+}
+
+/// The state, locked.
+pub struct Guard<'a, S: Driven> {
+    shared: &'a Shared<S>,
+    /// `None` only while the guard is being used up.
+    locked: Option<MutexGuard<'a, Locked<S>>>,
+}
+
+impl<'a, S: Driven> Guard<'a, S> {
+    /// Turns the driver without waiting, and calls [`Driven::turned`].
+    #[inline]
+    pub fn turn(&mut self) {
+        self.keep_driving();
+        self.turn_once();
+    }
+
+    /// Holds off the thread as [`turn`](Self::turn) does, for a caller that turns the driver by
+    /// its own means. Merely taking the lock does not, as a program that only sends reads nothing.
+    #[inline]
+    pub fn keep_driving(&mut self) {
+        self.shared.is_driven.store(true, Relaxed);
+        self.ring(Sleeper::Thread);
+    }
+
+    /// Flushes, and sleeps without the lock until the driver has been turned or `limit` has passed.
+    ///
+    /// Any number of threads may wait: one watches the sockets and turns, and all return. So check
+    /// for what you await, wait, and check again. Events that are left do not end the wait.
+    #[must_use]
+    pub fn wait(mut self, limit: Option<Duration>) -> Guard<'a, S> {
+        if self.locked().has_leader {
+            return self.follow(limit);
+        }
+        self.keep_driving();
+        self.locked().has_leader = true;
+        self = self.sleep(Sleeper::Leader, limit);
+        self.locked().has_leader = false;
+        self.turn();
+        self
+    }
+
+    /// Makes every current [`wait`](Self::wait) return, as a turn does.
+    #[inline]
+    pub fn notify(&mut self) {
+        self.ring(Sleeper::Leader);
+        if self.locked().followers > 0 {
+            self.shared.turned.notify_all();
+        }
+    }
+
+    #[inline]
+    fn locked(&mut self) -> &mut Locked<S> {
+        self.locked.as_mut().expect("a guard holds the lock")
+    }
+
+    #[inline]
+    fn turn_once(&mut self) {
+        let result = self.driver().turn(Some(Duration::ZERO));
+        self.turned(result);
+        self.notify();
+    }
+
+    #[inline]
+    fn ring(&mut self, sleeper: Sleeper) {
+        if self.locked().asleep[sleeper as usize].take().is_some() {
+            self.shared.bells[sleeper as usize].ring();
+        }
+    }
+
+    fn follow(mut self, limit: Option<Duration>) -> Guard<'a, S> {
+        self.tell_sleepers();
+        self.locked().followers += 1;
+        let (turned, locked) = (&self.shared.turned, self.locked.take().expect("it is held"));
+        let woken = turned.wait_timeout(locked, limit.unwrap_or(Duration::MAX));
+        self.locked = Some(woken.unwrap_or_else(PoisonError::into_inner).0);
+        self.locked().followers -= 1;
+        self
+    }
+
+    fn sleep(mut self, sleeper: Sleeper, limit: Option<Duration>) -> Guard<'a, S> {
+        let (shared, locked) = (self.shared, self.locked());
+        let driver = locked.state.driver();
+        let (now, had_events) = (driver.now(), driver.transport().has_events());
+        // No peer should wait for an acknowledgement while we sleep.
+        let _ = driver.transport().handle(now, Input::Idle);
+        let is_calm = driver.flush().is_ok() && driver.transport().has_events() == had_events;
+        let rest = if is_calm { rest(driver) } else { Some(Duration::ZERO) };
+        let limit = limit.into_iter().chain(rest).min();
+        let mut watched = mem::take(&mut locked.watched);
+        match descriptor(driver) {
+            Some(epoll) => watched.push(sys::watch(epoll, true, false)),
+            None => watched.extend(
+                driver.interests().map(|(fd, to)| sys::watch(fd.as_raw_fd(), to.read, to.write)),
+            ),
+        }
+        locked.asleep[sleeper as usize] = Some(now + limit.unwrap_or(Duration::MAX));
+        self.locked = None;
+        shared.bells[sleeper as usize].sleep(&mut watched, limit);
+        let mut guard = shared.lock();
+        guard.locked().asleep[sleeper as usize] = None;
+        guard.locked().watched = watched;
+        guard
+    }
+
+    /// Rings a sleeper whose descriptors or time limit the holder may have put out of date.
+    #[cold]
+    fn tell_sleepers(&mut self) {
+        let sleeper = if self.locked().has_leader { Sleeper::Leader } else { Sleeper::Thread };
+        let Some(until) = self.locked().asleep[sleeper as usize] else { return };
+        let driver = self.driver();
+        let is_sooner = rest(driver).is_some_and(|rest| driver.now() + rest < until);
+        if is_sooner || descriptor(driver).is_none() {
+            self.ring(sleeper);
+        }
+    }
+}
+
+/// The one descriptor that stands for all of a driver's, if it has one.
+pub(crate) fn descriptor<R: Readiness>(driver: &Driver<R>) -> Option<RawFd> {
+    (driver as &dyn Any).downcast_ref::<sctp_btl_epoll::Driver>().map(AsRawFd::as_raw_fd)
+}
+
+/// How long a level-triggered watcher may sleep, whatever events are left.
+fn rest<R: Readiness>(driver: &mut Driver<R>) -> Option<Duration> {
+    match driver.timeout() {
+        Some(Duration::ZERO) if !driver.transport().has_output() => {
+            let due = driver.transport().poll_timeout();
+            Some(due.map_or(RECHECK, |due| due.since(driver.now()).min(RECHECK)))
+        }
+        limit => limit,
+    }
+}
+
+impl<S: Driven> Drop for Guard<'_, S> {
+    #[inline]
+    fn drop(&mut self) {
+        if self.locked.as_ref().is_some_and(|locked| locked.asleep != [None; 2]) {
+            self.tell_sleepers();
+        }
+    }
+}
+
+impl<S: Driven> Deref for Guard<'_, S> {
+    type Target = S;
+
+    #[inline]
+    fn deref(&self) -> &S {
+        &self.locked.as_ref().expect("a guard holds the lock").state
+    }
+}
+
+impl<S: Driven> DerefMut for Guard<'_, S> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut S {
+        &mut self.locked().state
+    }
+}
+
+impl<S: Driven> fmt::Debug for Progress<S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Progress").field("thread", &self.thread).finish_non_exhaustive()
+    }
+}
+
+impl<S: Driven> fmt::Debug for Guard<'_, S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Guard").finish_non_exhaustive()
+    }
+}
