@@ -1,9 +1,13 @@
 //! The object that an application holds.
 
 use crate::engine::{Engine, Until};
+use crate::error::BindError;
 use crate::handlers::Handlers;
+use crate::owner::Owner;
+use crate::readiness::{Interest, Readiness};
 use crate::sockets::{Role, Sockets};
-use crate::{BindError, Interest, Readiness, Waker, interfaces, listen};
+use crate::waker::Waker;
+use crate::{interfaces, listen};
 use sctp_btl_proto::io::Socket;
 use sctp_btl_proto::{Auth, Card, Carrier, Config, Event, Lane, Name, PeerChange, Time, Transport};
 use std::net::SocketAddr;
@@ -20,6 +24,10 @@ use std::{fmt, io};
 /// Call `close` before dropping a driver. A drop closes the sockets in order, but it sends nothing
 /// that is still queued, the kernel gives up what it still holds as soon as the peer answers, and
 /// peers cannot tell it from a crash.
+///
+/// A driver belongs to the process that bound it. In a forked child, the copy touches nothing of
+/// the parent's: it gives no events, and `turn`, `flush` and `close` fail. Drop it there, or call
+/// `exec`, since peers do not see the parent's connections end while a child holds them open.
 ///
 /// ```
 /// use sctp_btl_driver::{Driver, Readiness};
@@ -105,6 +113,7 @@ impl<R: Readiness> Driver<R> {
     /// # Errors
     /// As for [`turn`](Self::turn).
     pub fn flush(&mut self) -> io::Result<()> {
+        self.owner().check()?;
         if self.engine.transport.has_output() {
             self.engine.read_clock();
             self.engine.flush()?;
@@ -119,7 +128,8 @@ impl<R: Readiness> Driver<R> {
     /// or traffic that concerns only the transport.
     ///
     /// # Errors
-    /// Only if poll or epoll itself fails. Trouble with a connection comes as events.
+    /// Only if poll or epoll itself fails, or in a forked child. Trouble with a connection comes
+    /// as events.
     pub fn turn(&mut self, wait: Option<Duration>) -> io::Result<()> {
         let wait = if self.handlers.has_events() { Some(Duration::ZERO) } else { wait };
         self.advance(wait, Until::Event)
@@ -127,6 +137,9 @@ impl<R: Readiness> Driver<R> {
 
     /// The next event that no handler took.
     pub fn poll_event(&mut self) -> Option<Event> {
+        if !self.owner().is_here() {
+            return None;
+        }
         let event = self.handlers.poll_event(&mut self.engine.transport)?;
         if let Event::Peer { name, change: PeerChange::Connected { fallback: true, .. }, .. } =
             &event
@@ -171,6 +184,7 @@ impl<R: Readiness> Driver<R> {
     /// # Errors
     /// As for [`turn`](Self::turn).
     pub fn close(&mut self, limit: Duration) -> io::Result<()> {
+        self.owner().check()?;
         let deadline = self.now() + limit;
         self.engine.transport.close(deadline);
         while !self.engine.transport.is_closed() {
@@ -189,7 +203,8 @@ impl<R: Readiness> Driver<R> {
     pub fn timeout(&self) -> Option<Duration> {
         let transport = &self.engine.transport;
         let has_events = transport.has_events() || self.handlers.has_events();
-        if has_events || transport.has_output() || self.engine.is_unsettled() {
+        let has_work = has_events || transport.has_output() || self.engine.is_unsettled();
+        if has_work || !self.owner().is_here() {
             return Some(Duration::ZERO);
         }
         self.engine.deadline().map(|deadline| deadline.since(self.now()))
@@ -206,9 +221,16 @@ impl<R: Readiness> Driver<R> {
         self.waker.clone()
     }
 
+    fn owner(&self) -> &Owner {
+        &self.engine.sockets.owner
+    }
+
     fn advance(&mut self, wait: Option<Duration>, until: Until) -> io::Result<()> {
+        self.owner().check()?;
         self.engine.step(wait, until)?;
         if self.handlers.dispatch(&mut self.engine.transport) {
+            // A handler may have forked.
+            self.owner().check()?;
             self.engine.read_clock();
         }
         self.engine.flush()
@@ -217,7 +239,7 @@ impl<R: Readiness> Driver<R> {
 
 fn watch<R: Readiness>(listeners: listen::Listeners) -> io::Result<(Sockets<R>, Waker)> {
     let mut sockets = Sockets::new()?;
-    let (waker, woken) = Waker::pair()?;
+    let (waker, woken) = Waker::pair(sockets.owner.clone())?;
     sockets.insert(woken, Role::Waker)?;
     for (carrier, socket) in listeners {
         let role = match carrier {

@@ -12,6 +12,7 @@ mod handlers;
 mod interfaces;
 mod listen;
 mod notification;
+mod owner;
 mod readiness;
 pub mod settings;
 mod sockets;

@@ -1,5 +1,6 @@
 //! The table of open sockets, and what each is watched for.
 
+use crate::owner::Owner;
 use crate::readiness::{Backend, Interest, Ready};
 use sctp_btl_proto::io::{ConnId, Socket as Id};
 use sctp_btl_proto::{Carrier, Time};
@@ -55,6 +56,7 @@ impl Entry {
 /// A socket's token is its place in the table.
 pub(crate) struct Sockets<R> {
     pub(crate) backend: R,
+    pub(crate) owner: Owner,
     entries: Slab<Entry>,
     /// Tokens by [`ConnId::index`]. A stale one is told by its entry's role.
     own: Vec<usize>,
@@ -66,7 +68,8 @@ pub(crate) struct Sockets<R> {
 impl<R: Backend> Sockets<R> {
     pub(crate) fn new() -> io::Result<Self> {
         let (entries, own, resting) = Default::default();
-        Ok(Sockets { backend: R::new()?, entries, own, shared: 0, resting, rest_ends: None })
+        let (backend, owner) = (R::new()?, Owner::this_process()?);
+        Ok(Sockets { backend, owner, entries, own, shared: 0, resting, rest_ends: None })
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -191,6 +194,9 @@ impl<R> std::ops::IndexMut<usize> for Sockets<R> {
 impl<R> Drop for Sockets<R> {
     /// Closing a socket with unread data aborts it, and loses what it has not sent yet.
     fn drop(&mut self) {
+        if !self.owner.is_surely_here() {
+            return;
+        }
         for (_, entry) in &self.entries {
             if let Role::Open(..) = entry.role {
                 crate::sys::transfer::discard(&entry.socket);
