@@ -1,4 +1,4 @@
-/* The boundary between the shim and the Rust library, which knows nothing of Open MPI.
+/* What the shim calls in the Rust library, which knows nothing of Open MPI.
  * Any thread may call any function at any time between start and stop, from an upcall too. */
 #ifndef SCTP_BTL_ENGINE_H
 #define SCTP_BTL_ENGINE_H
@@ -46,12 +46,5 @@ void sctp_btl_fetch_add(uint64_t peer, const sctp_btl_handle_t *handle, uint64_t
                         uint64_t value, sctp_btl_token_t *token);
 void sctp_btl_compare_swap(uint64_t peer, const sctp_btl_handle_t *handle, uint64_t address,
                            uint64_t expected, uint64_t value, sctp_btl_token_t *token);
-
-/* The upcalls, declared for Rust in src/shim.rs. */
-void sctp_btl_shim_declare(const char *parameter, const char *initial, const char *help);
-const char *sctp_btl_shim_given(const char *parameter); /* NULL unless the user set it */
-void sctp_btl_shim_deliver(uint8_t tag, const void *data, size_t size);
-void sctp_btl_shim_say(int verbosity, const char *text);
-_Noreturn void sctp_btl_shim_fail(const char *text);
 
 #endif

@@ -1,5 +1,7 @@
-/* Registration, put, get and atomics. */
-#include "module.h"
+#include "one_sided.h"
+
+#include "engine.h"
+#include "output.h"
 
 #include <stdlib.h>
 #include <string.h>

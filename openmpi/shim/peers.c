@@ -1,5 +1,7 @@
-/* Cards and the job key through the modex, and an endpoint for each peer. */
-#include "module.h"
+#include "peers.h"
+
+#include "engine.h"
+#include "output.h"
 
 #include <stdio.h>
 #include <stdlib.h>

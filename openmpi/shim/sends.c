@@ -1,5 +1,7 @@
-/* Descriptors, sends and the delivery of what arrives. */
-#include "module.h"
+#include "sends.h"
+
+#include "engine.h"
+#include "output.h"
 
 #include <stdlib.h>
 
@@ -132,23 +134,6 @@ static int send_immediate(mca_btl_base_module_t *module, endpoint_t *endpoint,
         *descriptor = alloc(module, endpoint, order, header_size + size, flags);
     }
     return OPAL_ERR_RESOURCE_BUSY;
-}
-
-void sctp_btl_shim_deliver(uint8_t tag, const void *data, size_t size)
-{
-    if (tag >= MCA_BTL_TAG_MAX || NULL == mca_btl_base_active_message_trigger[tag].cbfunc) {
-        sctp_btl_shim_fail("a peer sent a fragment with a tag that nothing here receives");
-    }
-    const mca_btl_active_message_callback_t *receiver = &mca_btl_base_active_message_trigger[tag];
-    mca_btl_base_segment_t segment = {.seg_addr.pval = (void *) data, .seg_len = size};
-#if BTL_VERSION >= 330
-    mca_btl_base_receive_descriptor_t descriptor = {
-        .des_segments = &segment, .des_segment_count = 1, .tag = tag, .cbdata = receiver->cbdata};
-    receiver->cbfunc(&sctp_btl_module, &descriptor);
-#else
-    mca_btl_base_descriptor_t descriptor = {.des_segments = &segment, .des_segment_count = 1};
-    receiver->cbfunc(&sctp_btl_module, tag, &descriptor, receiver->cbdata);
-#endif
 }
 
 void sctp_btl_offer_sends(mca_btl_base_module_t *module)

@@ -1,0 +1,11 @@
+/* Open MPI's MCA variables. */
+#ifndef SCTP_BTL_VARIABLES_H
+#define SCTP_BTL_VARIABLES_H
+
+void sctp_btl_shim_declare(const char *parameter, const char *initial, const char *help);
+
+/* Each is NULL unless the user set it: one of our parameters, and the list of BTLs. */
+const char *sctp_btl_shim_given(const char *parameter);
+const char *sctp_btl_selection(void);
+
+#endif
