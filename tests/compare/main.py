@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import emulated
+import networks
 import plots
 import table
 import timed
@@ -16,6 +17,8 @@ Row = Callable[[int], list[str]]
 GROUPS: dict[str, list[Row]] = {
     "timed": [timed.latency, timed.rate, timed.stream, timed.mpi, timed.proto, timed.scale, plots.tcp_plots],
     "emulated": [emulated.sctp_latency, emulated.sctp_bulk, emulated.sctp_mpi, emulated.lanes, plots.sctp_plots],
+    "links": [networks.delay, networks.loss, networks.sctp_delay, networks.two_links, networks.sctp_two_links,
+              networks.silent_link, networks.stall, networks.beside_bulk],
 }
 ROWS = {row.__name__.replace("_", "-"): row for rows in GROUPS.values() for row in rows}
 FEWEST_ROUNDS = 9
@@ -24,7 +27,7 @@ FEWEST_ROUNDS = 9
 def main() -> None:
     parser = argparse.ArgumentParser(prog="tests/compare/run", description=__doc__)
     parser.add_argument("rows", nargs="*", metavar="ROW",
-                        help=f"{', '.join(ROWS)}; or the groups timed and emulated (default: all)")
+                        help=f"{', '.join(ROWS)}; or the groups {', '.join(GROUPS)} (default: all)")
     parser.add_argument("--rounds", type=int, default=FEWEST_ROUNDS,
                         help=f"paired runs of each; under {FEWEST_ROUNDS}, the table is only printed")
     options = parser.parse_args()

@@ -17,6 +17,7 @@ SWEEP_ROUNDS = 3
 # NetPIPE takes many seconds over each larger size, whatever the count.
 NETPIPE_LARGEST = 4 << 20
 ZERO_AT = 0.25
+TERMINAL = "set terminal svg size 760,440 font 'sans-serif,13' background 'white'"
 COLOURS = ["#0072b2", "#56b4e9", "#000000", "#d55e00", "#009e73", "#cc79a7"]
 
 
@@ -31,7 +32,7 @@ def draw(name: str, title: str, axis: str, curves: Curves, legend: str = "left t
     styles = (f"'-' title '{label}' with linespoints linewidth 1.5 pointsize 0.6 linecolor '{colour}'"
               for label, colour in zip(curves, COLOURS))
     script = [
-        "set terminal svg size 760,440 font 'sans-serif,13' background 'white'",
+        TERMINAL,
         f"set output '{path}'; set title '{title}'; set xlabel 'message size, bytes'; set ylabel '{axis}'",
         f"set logscale xy; set xrange [{ZERO_AT / 1.5}:{SIZES[-1] * 1.5}]; set xtics ({ticks})",
         f"set format y '%.10g'; set grid; set key {legend} Left reverse",

@@ -14,7 +14,7 @@ from pathlib import Path
 
 Report = dict[str, float]
 
-PROGRAMS = Path(os.environ.get("CARGO_TARGET_DIR", "target")) / "release"
+PROGRAMS = Path(os.environ.get("PROGRAMS") or Path(os.environ.get("CARGO_TARGET_DIR", "target")) / "release")
 LIMIT_SECONDS = 120
 ENVIRONMENT = {
     **{name: value for name, value in os.environ.items() if not name.startswith(("OMPI_MCA_", "UCX_", "FI_"))},

@@ -1,5 +1,6 @@
 """Paired samples, and the table that shows them."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,6 +27,8 @@ def interleave(contestants: Mapping[str, Callable[[], T]], rounds: int) -> dict[
 
 
 def number(value: float) -> str:
+    if value == math.inf:
+        return "∞"
     rounded = float(f"{value:.3g}")
     return f"{rounded:,.0f}" if rounded >= 100 or rounded == 0 else f"{rounded:#.3g}"
 

@@ -117,4 +117,6 @@ def scale(rounds: int) -> list[str]:
                                     ("a round trip with each in turn", "all_active_us", 100),
                                     ("start-up for each", "start_up_us", 100))),
         figure("10,000 peers, heap for each idle one", "B", {"epoll": field(10_000, "idle_bytes")}, at_most(2048)),
+        figure("10,000 peers, descriptors for each idle one", "open", {"epoll": field(10_000, "idle_descriptors")},
+               at_most(1)),
     ]

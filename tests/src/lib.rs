@@ -10,11 +10,13 @@ pub mod node;
 pub mod pattern;
 mod setup;
 pub mod sockets;
+mod switched;
 
 pub use crowd::Crowd;
 pub use handle::{Node, introduce, program};
 pub use network::{Host, Network};
 pub use setup::{Lack, Setup, Style};
+pub use switched::Switched;
 
 use std::time::{Duration, Instant};
 

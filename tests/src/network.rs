@@ -79,6 +79,18 @@ impl Host {
         self.configure(&["ip", "-batch", "-"], script);
     }
 
+    /// Runs lines of `tc`.
+    pub fn tc(&self, script: &str) {
+        self.configure(&["tc", "-batch", "-"], script);
+    }
+
+    /// Joins an interface `name` of this host to an interface `far_name` of another. Both are down.
+    pub fn cable(&self, name: &str, far: &Host, far_name: &str) {
+        let far = far.namespace.as_ref().expect("a namespace of the test's own").as_raw_fd();
+        let far = format!("/proc/{}/fd/{far}", process::id());
+        self.ip(&format!("link add {name} type veth peer {far_name} netns {far}"));
+    }
+
     /// Replaces the nftables rules for incoming packets.
     pub fn filter(&self, rules: &str) {
         let chain = format!("chain input {{\ntype filter hook input priority 0\n{rules}\n}}");
@@ -240,7 +252,7 @@ impl Network {
         for host in &self.hosts {
             // A loss or a delay should hit one packet, not a batch of 64 KiB.
             host.ip("link set link0 gso_max_segs 1\nlink set link1 gso_max_segs 1");
-            host.configure(&["tc", "-batch", "-"], &script.join("\n"));
+            host.tc(&script.join("\n"));
         }
     }
 

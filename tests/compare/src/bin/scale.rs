@@ -127,6 +127,7 @@ fn measure(count: u32) -> Result<()> {
     prepare_process(0)?;
     let mut hub = bind(Config::default(), 0)?;
     let mut peers = Vec::with_capacity(cards.len());
+    let descriptors = hub.interests().count();
     let region = Region::new(ALLOCATOR);
 
     for card in &cards {
@@ -150,6 +151,7 @@ fn measure(count: u32) -> Result<()> {
         "few_active_us": few_active,
         "all_active_us": all_active,
         "idle_bytes": held / f64::from(count),
+        "idle_descriptors": (hub.interests().count() - descriptors) as f64 / f64::from(count),
     });
     println!("{report}");
     for mut child in children {
