@@ -66,7 +66,11 @@ fn a_faulty_parameter_file_gets_the_line_and_the_cause() {
         ("blt_sctp_lanes = 2", "did you mean btl_sctp_lanes?"),
         ("sctp_lanes = 2", "did you mean btl_sctp_lanes?"),
         ("eager_limt = 2", "did you mean btl_sctp_eager_limit?"),
-        ("lanes = 2\nbtl_sctp_lanes = 3", "line 1 and input, line 2: btl_sctp_lanes is set twice"),
+        ("lanes = 0\nlanes = 2", "line 1: bad value \"0\""),
+        ("-mca btl_sctp_lanes", "line 1: expected `-mca name value`"),
+        ("-mca btl_sctp_lanes 2 3", "line 1: expected `-mca name value`"),
+        ("-np 2", "line 1: expected `-mca name value`"),
+        ("-x A=1 --mca btl_sctp_lane 2", "did you mean btl_sctp_lanes?"),
         (
             "eager_limit = 2k\n\nmax_send_size = 1k",
             "line 1 and input, line 3: btl_sctp_eager_limit",
@@ -84,6 +88,39 @@ fn other_components_and_repeats_of_one_value_pass() {
         opal_if_do_not_resolve = 1\nmca_base_env_list = A=1;B=\"2\nwindow=1m\nwindow=1024k";
     assert_eq!(Settings::parse(text.as_bytes()).unwrap().config().window(), 1 << 20);
     assert_eq!(Settings::parse(b"").unwrap().config().lanes(), 8);
+}
+
+#[test]
+fn the_last_setting_of_a_name_wins() {
+    for (text, lanes, line) in
+        [("lanes=2\nbtl_sctp_lanes=3", 3, 2), ("lanes=2\nlanes=3\nlanes=2", 2, 3)]
+    {
+        let settings = Settings::parse(text.as_bytes()).unwrap();
+        let (_, value, source) = settings.iter().find(|(name, ..)| *name == "lanes").unwrap();
+        assert_eq!((value, source.to_string()), (lanes.to_string(), format!("input, line {line}")));
+    }
+}
+
+#[test]
+fn a_tune_file_is_read_however_it_was_saved() {
+    let text = "-mca pml ob1 --mca btl_sctp_lanes 2 -x PATH\n\
+        -x NOTE=\"a -mca b\" -mca btl_sctp_if_include \"eth0, eth1\" # two links\n\
+        -x OMPI_MCA_btl_sctp_window=1m -mca btl_sctp_free_list_max -1\n\
+        btl_sctp_carrier = tcp\n--mca btl_sctp_lanes 3\n";
+    for bytes in savings(text) {
+        let settings = Settings::parse(&bytes).unwrap();
+        let values = ["lanes", "if_include", "window", "free_list_max", "carrier"]
+            .map(|name| settings.config().get(name).unwrap());
+        assert_eq!(values, ["3", "eth0,eth1", "1048576", "-1", "tcp"]);
+    }
+}
+
+#[test]
+fn a_peers_file_holds_65536_ranks_and_no_more() {
+    let file = |ranks| (0..ranks).map(|rank| format!("{rank} n{rank}:1\n")).collect::<String>();
+    assert_eq!(PeersFile::parse(file(65_536).as_bytes()).unwrap().addresses().len(), 65_536);
+    let error = PeersFile::parse(file(600_000).as_bytes()).unwrap_err().to_string();
+    assert_eq!(error, "input, line 65537: more than the limit of 65536 ranks");
 }
 
 #[test]

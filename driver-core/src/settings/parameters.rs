@@ -1,9 +1,9 @@
 //! The three sources of parameters, merged.
 
-use super::text::{Text, excerpt, unquote};
+use super::text::{Text, excerpt, unquote, words};
 use super::{SettingsError, Source};
 use sctp_btl_proto::{Config, ConfigError};
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
 const VARIABLE_PREFIX: &str = "OMPI_MCA_";
@@ -20,8 +20,9 @@ pub struct Settings {
 }
 
 impl Settings {
-    /// Merges `flags`, this process's `OMPI_MCA_` variables and a file of `name = value` lines.
-    /// A flag beats a variable, which beats the file.
+    /// Merges `flags`, this process's `OMPI_MCA_` variables and a file of `name = value` lines,
+    /// or of `-mca name value` as in a tune file. A flag beats a variable, which beats the file,
+    /// and within each the last setting wins.
     ///
     /// # Errors
     /// The file cannot be read, any source has a bad name or value, or two values contradict
@@ -75,22 +76,24 @@ impl Settings {
     }
 
     fn apply_file(&mut self, text: &Text) -> Result<(), SettingsError> {
-        let mut seen = HashSet::new();
+        // Of equal lines only the last has an effect, and a file may hold a million.
+        let last: HashMap<_, _> =
+            text.lines().flatten().map(|(place, line)| (line, place)).collect();
         for line in text.lines() {
             let (place, line) = line?;
-            if !seen.insert(line) {
+            if last[line] != place {
                 continue;
             }
-            let Some((name, value)) = assignment(line) else {
-                let cause = format!("expected `name = value`, found {}", excerpt(line));
-                return Err(SettingsError::at(&place, cause));
+            let settings = if line.starts_with('-') {
+                tune_options(line).ok_or("`-mca name value` or `-x NAME=value`")
+            } else {
+                assignment(line).map(|setting| vec![setting]).ok_or("`name = value`")
             };
-            let short = name.strip_prefix(Config::PREFIX).unwrap_or(name);
-            let earlier = self.sources.get(short).cloned().map(|at| (at, self.config.get(short)));
-            self.apply(name, value, place.clone())?;
-            if let Some((first, _)) = earlier.filter(|(_, was)| *was != self.config.get(short)) {
-                let cause = format!("{name} is set twice, to different values");
-                return Err(SettingsError::between([&first, &place], cause));
+            let malformed = |form| format!("expected {form}, found {}", excerpt(line));
+            for (name, value) in
+                settings.map_err(|form| SettingsError::at(&place, malformed(form)))?
+            {
+                self.apply(name, value, place.clone())?;
             }
         }
         Ok(())
@@ -129,6 +132,22 @@ fn assignment(line: &str) -> Option<(&str, &str)> {
     let name = name.strip_prefix(VARIABLE_PREFIX).unwrap_or(name);
     let is_plain = |c: char| c.is_alphanumeric() || "_-.:@+".contains(c);
     (!name.is_empty() && name.chars().all(is_plain)).then_some((name, value))
+}
+
+/// The parameters on a line of `mpirun -tune`'s files, which has any number of `-mca` and `-x`.
+fn tune_options(line: &str) -> Option<Vec<(&str, &str)>> {
+    let (mut words, mut settings) = (words(line), Vec::new());
+    while let Some(option) = words.next() {
+        match option {
+            "-mca" | "--mca" => settings.push((unquote(words.next()?), words.next()?)),
+            "-x" | "--x" => {
+                let variable = unquote(words.next()?).strip_prefix(VARIABLE_PREFIX);
+                settings.extend(variable.and_then(|variable| variable.split_once('=')));
+            }
+            _ => return None,
+        }
+    }
+    Some(settings)
 }
 
 /// The full name that a name without our exact prefix was probably meant to be. `nearest` is the

@@ -6,7 +6,10 @@ use std::collections::{BTreeMap, HashMap};
 use std::net::SocketAddr;
 use std::path::Path;
 
-/// The addresses of ranks 0 to N-1, each listed once.
+/// Each rank costs every other process memory, whether or not the two ever talk.
+const MAX_RANKS: usize = 65_536;
+
+/// The addresses of ranks 0 to N-1, each listed once. There are at most 65,536.
 ///
 /// ```
 /// use sctp_btl_driver::settings::PeersFile;
@@ -24,8 +27,8 @@ impl PeersFile {
     /// Reads a file.
     ///
     /// # Errors
-    /// It cannot be read, a line is malformed, a rank is missing or there twice, or two ranks
-    /// have the same addresses.
+    /// It cannot be read, a line is malformed, a rank is missing or there twice, two ranks have
+    /// the same addresses, or there are too many.
     pub fn read(path: &Path) -> Result<PeersFile, SettingsError> {
         PeersFile::from_text(&Text::read(path)?)
     }
@@ -58,6 +61,10 @@ impl PeersFile {
         let mut ranks = BTreeMap::<u32, (Source, Address)>::new();
         for line in text.lines() {
             let (place, line) = line?;
+            if ranks.len() == MAX_RANKS {
+                let cause = format!("more than the limit of {MAX_RANKS} ranks");
+                return Err(SettingsError::at(&place, cause));
+            }
             let (rank, address) = entry(line).map_err(|cause| SettingsError::at(&place, cause))?;
             if let Some((first, _)) = ranks.insert(rank, (place.clone(), address)) {
                 let cause = format!("rank {rank} is listed twice");

@@ -86,6 +86,19 @@ pub(super) fn unquote(field: &str) -> &str {
     QUOTES.iter().find_map(inside).map_or(field, trim)
 }
 
+/// What white space separates, outside quotes. The quotes stay.
+pub(super) fn words(line: &str) -> impl Iterator<Item = &str> {
+    let mut closing = None;
+    let separates = move |c: char| {
+        closing = match closing {
+            None => QUOTES.iter().find(|pair| pair.0 == c).map(|pair| pair.1),
+            Some(close) => Some(close).filter(|&close| close != c),
+        };
+        closing.is_none() && c.is_whitespace()
+    };
+    line.split(separates).filter(|word| !word.is_empty())
+}
+
 /// The start of some input, quoted for a message.
 pub(super) fn excerpt(text: &str) -> String {
     let end = text.char_indices().nth(60).map_or(text.len(), |(end, _)| end);
