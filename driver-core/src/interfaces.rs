@@ -1,10 +1,18 @@
 //! Which of the host's addresses a process uses.
 
-use crate::{BindError, sys};
-use sctp_btl_proto::{Config, Host, Interface, InterfaceFilter, Name};
+pub(crate) mod candidate;
+
+use crate::error::BindError;
+use crate::sys::host::{self, netlink};
+use candidate::{Candidate, most_useful, room};
+use sctp_btl_proto::{Config, Host, Interface, Name};
 use socket2::{Domain, Socket, Type};
-use std::fmt;
+use std::collections::{HashMap, HashSet};
 use std::net::{IpAddr, SocketAddr};
+use std::{fmt, slice};
+
+/// `127.0.0.1` and `::1`.
+const LOOPBACKS: usize = 2;
 
 /// One address of the host, and what the parameters make of it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -16,6 +24,12 @@ pub struct InterfaceChoice {
     pub selected: bool,
     /// Why.
     pub reason: Reason,
+}
+
+impl fmt::Display for InterfaceChoice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} on {} ({})", self.interface.address, self.interface.name, self.reason)
+    }
 }
 
 /// Why an address is selected or not.
@@ -40,11 +54,16 @@ pub enum Reason {
     Down,
     /// It cannot be bound, as while IPv6 checks that it is unique.
     Unbindable,
+    /// The host has more addresses than a card or the descriptor limit holds, and better ones.
+    Surplus,
+    /// Only `lo` in `if_exclude` covers it, it is no loopback address, and no other remains.
+    LastResort,
 }
 
 impl Reason {
     fn selects(self) -> bool {
-        matches!(self, Reason::Included | Reason::NotExcluded | Reason::OnlyLoopback)
+        use Reason::*;
+        matches!(self, Included | NotExcluded | OnlyLoopback | LastResort)
     }
 }
 
@@ -60,12 +79,11 @@ impl fmt::Display for Reason {
             Reason::LinkLocal => "link-local",
             Reason::Down => "the interface is down",
             Reason::Unbindable => "tentative, or cannot be bound",
+            Reason::Surplus => "one of too many; if_include can choose",
+            Reason::LastResort => "in if_exclude's default, but no other address remains",
         })
     }
 }
-
-/// An address of the host, with what makes it useless under any filter.
-type Candidate = (Interface, Option<Reason>);
 
 /// Every address of the host, with whether [`Driver::bind`](crate::Driver::bind) would use it.
 ///
@@ -79,112 +97,144 @@ type Candidate = (Interface, Option<Reason>);
 /// # Errors
 /// An entry of `if_include` matches nothing, or the system cannot list its interfaces.
 pub fn survey(config: &Config) -> Result<Vec<InterfaceChoice>, BindError> {
-    choose(config, &candidates(config)?)
+    choose(config, &candidates(config)?, room(descriptor_limit()?))
 }
 
 /// The host as the core sees it, without its port and carriers. Addresses in `given` override
 /// the filters.
 pub(crate) fn host(config: &Config, name: Name, given: &[SocketAddr]) -> Result<Host, BindError> {
-    let all = candidates(config)?;
-    let mut host = Host::new(name, 0, select(config, &all, given)?);
-    host.unselected = all.into_iter().map(|(interface, _)| interface.address).collect();
+    let (all, limit) = (candidates(config)?, descriptor_limit()?);
+    let mut host = Host::new(name, 0, select(config, &all, given, room(limit))?);
+    host.unselected = all.into_iter().map(|it| it.interface.address).collect();
     host.unselected.retain(|&address| host.interfaces.iter().all(|ours| ours.address != address));
-    host.id = sys::host::namespace_id().unwrap_or(0);
-    host.descriptor_limit = sys::host::descriptor_limit().map_err(BindError::System)?;
+    host.id = host::namespace_id().unwrap_or(0);
+    host.descriptor_limit = limit;
     Ok(host)
 }
 
-fn candidates(config: &Config) -> Result<Vec<Candidate>, BindError> {
-    let judge = |(interface, up): (Interface, bool)| {
-        let address = interface.address;
-        let flaw = obstacle(config, address, up)
-            .or_else(|| is_unbindable(address).then_some(Reason::Unbindable));
-        (interface, flaw)
-    };
-    Ok(sys::host::addresses().map_err(BindError::System)?.into_iter().map(judge).collect())
+/// Whether the filters leave out no more than they do by default.
+pub(crate) fn is_unfiltered(config: &Config) -> bool {
+    config.if_include().is_empty() && config.if_exclude().iter().all(|it| it.to_string() == "lo")
 }
 
-fn obstacle(config: &Config, address: IpAddr, up: bool) -> Option<Reason> {
-    match address {
-        _ if !up => Some(Reason::Down),
-        IpAddr::V6(address) if address.is_unicast_link_local() => Some(Reason::LinkLocal),
-        IpAddr::V4(_) if config.disable_family() == Some(4) => Some(Reason::FamilyDisabled),
-        IpAddr::V6(_) if config.disable_family() == Some(6) => Some(Reason::FamilyDisabled),
-        _ => None,
+fn descriptor_limit() -> Result<usize, BindError> {
+    host::descriptor_limit().map_err(BindError::System)
+}
+
+/// Those that are likely to lead to other hosts come first.
+fn candidates(config: &Config) -> Result<Vec<Candidate>, BindError> {
+    // They only refine the choice.
+    let devices = netlink::devices().unwrap_or_default();
+    let devices: HashMap<_, _> = devices.iter().map(|it| (it.name.as_str(), it)).collect();
+    let describe = |(mut interface, flags): (Interface, i32)| {
+        // An IPv4 address may have a label, as in `eth0:1`.
+        let name = interface.name.split(':').next().unwrap_or_default();
+        let unknown = || netlink::Device { name: name.into(), ..Default::default() };
+        let device = devices.get(name).map_or_else(unknown, |&device| device.clone());
+        let tuning = |name: &str| (config.bandwidth(name), config.latency(name));
+        if let Some(tuned) = device.alternative_names.iter().find(|it| tuning(it) != tuning("")) {
+            interface.name.clone_from(tuned);
+        }
+        Candidate {
+            is_up: flags & libc::IFF_UP != 0,
+            has_carrier: flags & libc::IFF_LOWER_UP != 0,
+            is_bindable: interface.address.is_ipv4() || is_bindable(interface.address),
+            interface,
+            device,
+        }
+    };
+    let addresses = host::addresses().map_err(BindError::System)?;
+    let mut all: Vec<_> = addresses.into_iter().map(describe).collect();
+    all.sort_by_key(Candidate::remoteness);
+    Ok(all)
+}
+
+fn is_bindable(address: IpAddr) -> bool {
+    let bind = |socket: Socket| socket.bind(&SocketAddr::new(address, 0).into());
+    Socket::new(Domain::IPV6, Type::STREAM, None).and_then(bind).is_ok()
+}
+
+fn judge(config: &Config, it: &Candidate) -> Reason {
+    match it.interface.address {
+        _ if !it.is_up => Reason::Down,
+        IpAddr::V6(address) if address.is_unicast_link_local() => Reason::LinkLocal,
+        IpAddr::V4(_) if config.disable_family() == Some(4) => Reason::FamilyDisabled,
+        IpAddr::V6(_) if config.disable_family() == Some(6) => Reason::FamilyDisabled,
+        _ if !it.is_bindable => Reason::Unbindable,
+        _ if it.is_in(config.if_include()) => Reason::Included,
+        _ if !config.if_include().is_empty() => Reason::NotIncluded,
+        _ if it.is_in(config.if_exclude()) => Reason::Excluded,
+        _ => Reason::NotExcluded,
     }
 }
 
-fn is_unbindable(address: IpAddr) -> bool {
-    let bind = |socket: Socket| socket.bind(&SocketAddr::new(address, 0).into());
-    address.is_ipv6() && Socket::new(Domain::IPV6, Type::STREAM, None).and_then(bind).is_err()
-}
-
-fn choose(config: &Config, all: &[Candidate]) -> Result<Vec<InterfaceChoice>, BindError> {
-    let covers = |filter: &InterfaceFilter, it: &Interface| filter.matches(&it.name, it.address);
-    let (include, exclude) = (config.if_include(), config.if_exclude());
-    if let Some(idle) = include.iter().find(|filter| !all.iter().any(|(it, _)| covers(filter, it)))
-    {
+fn choose(
+    config: &Config,
+    all: &[Candidate],
+    room: usize,
+) -> Result<Vec<InterfaceChoice>, BindError> {
+    let is_idle = |filter: &&_| !all.iter().any(|it| it.is_in(slice::from_ref(*filter)));
+    if let Some(idle) = config.if_include().iter().find(is_idle) {
         return Err(BindError::NoSuchInterface(idle.to_string()));
     }
-    let judge = |(it, flaw): &Candidate| match flaw {
-        Some(flaw) => *flaw,
-        None if include.iter().any(|filter| covers(filter, it)) => Reason::Included,
-        None if !include.is_empty() => Reason::NotIncluded,
-        None if exclude.iter().any(|filter| covers(filter, it)) => Reason::Excluded,
-        None => Reason::NotExcluded,
+    let mut judged: Vec<_> = all.iter().map(|it| (it, judge(config, it))).collect();
+    // A routed host may have its one address on `lo`.
+    let last_resort = is_unfiltered(config).then_some((false, Reason::LastResort));
+    for (loopback, instead) in last_resort.into_iter().chain([(true, Reason::OnlyLoopback)]) {
+        if judged.iter().all(|(_, reason)| !reason.selects()) {
+            let excluded = judged.iter_mut().filter(|(it, reason)| {
+                *reason == Reason::Excluded && it.interface.address.is_loopback() == loopback
+            });
+            excluded.for_each(|(_, reason)| *reason = instead);
+        }
+    }
+    let selected: Vec<_> = judged.iter().filter(|it| it.1.selects()).map(|it| it.0).collect();
+    let kept = (selected.len() > room).then(|| most_useful(selected, room));
+    let choice = |(it, reason): (&Candidate, Reason)| {
+        let is_surplus = kept.as_ref().is_some_and(|kept| !kept.contains(&it.interface.address));
+        let reason = if reason.selects() && is_surplus { Reason::Surplus } else { reason };
+        InterfaceChoice { interface: it.interface.clone(), selected: reason.selects(), reason }
     };
-    let nothing_remains = !all.iter().map(judge).any(Reason::selects);
-    let choice = |candidate: &Candidate| {
-        let interface = candidate.0.clone();
-        let reason = match judge(candidate) {
-            Reason::Excluded if nothing_remains && interface.address.is_loopback() => {
-                Reason::OnlyLoopback
-            }
-            reason => reason,
-        };
-        InterfaceChoice { interface, selected: reason.selects(), reason }
-    };
-    Ok(all.iter().map(choice).collect())
+    Ok(judged.into_iter().map(choice).collect())
 }
 
 fn select(
     config: &Config,
     all: &[Candidate],
     given: &[SocketAddr],
+    room: usize,
 ) -> Result<Vec<Interface>, BindError> {
     let mut selected = Vec::new();
     if given.is_empty() {
-        selected = filtered(config, all, |choice| choice.selected)?;
+        selected = filtered(choose(config, all, room)?, |choice| choice.selected)?;
     }
     for address in given.iter().map(|address| address.ip().to_canonical()) {
         if !address.is_unspecified() {
             selected.push(describe(all, address));
             continue;
         }
-        // Whoever listens on a wildcard expects to be reached as localhost too.
+        // Whoever listens on a wildcard expects to be reached as localhost too, and at the other
+        // addresses of `lo`.
         let is_covered = |InterfaceChoice { interface, selected, reason }: &InterfaceChoice| {
-            let is_local = *reason == Reason::Excluded && interface.address.is_loopback();
+            let is_local = *reason == Reason::Excluded
+                && (interface.address.is_loopback() || is_unfiltered(config));
             (*selected || is_local) && (address.is_ipv6() || interface.address.is_ipv4())
         };
-        selected.extend(filtered(config, all, is_covered)?);
+        let covered = filtered(choose(config, all, room)?, is_covered)?;
+        selected.extend(covered.into_iter().take(room + LOOPBACKS));
     }
-    let mut seen = std::collections::HashSet::new();
+    let mut seen = HashSet::new();
     selected.retain(|interface| seen.insert(interface.address));
     Ok(selected)
 }
 
 /// The addresses that pass `keep`, the selected ones first. There is at least one.
 fn filtered(
-    config: &Config,
-    all: &[Candidate],
+    mut choices: Vec<InterfaceChoice>,
     keep: impl Fn(&InterfaceChoice) -> bool,
 ) -> Result<Vec<Interface>, BindError> {
-    let mut choices = choose(config, all)?;
     if !choices.iter().any(&keep) {
-        let fate = |InterfaceChoice { interface, reason, .. }: &InterfaceChoice| {
-            format!("{} on {} ({reason})", interface.address, interface.name)
-        };
-        let fates: Vec<String> = choices.iter().map(fate).collect();
+        let fates: Vec<String> = choices.iter().map(InterfaceChoice::to_string).collect();
         let text = if fates.is_empty() { "this host has none".into() } else { fates.join(", ") };
         return Err(BindError::NoAddress(text));
     }
@@ -194,7 +244,7 @@ fn filtered(
 
 /// The interface of an address that the user gave. Loopback has many that it does not list.
 fn describe(all: &[Candidate], address: IpAddr) -> Interface {
-    let interfaces = || all.iter().map(|(interface, _)| interface);
+    let interfaces = || all.iter().map(|it| &it.interface);
     let is_kin = |it: &&Interface| {
         address.is_loopback()
             && it.address.is_loopback()
@@ -221,16 +271,32 @@ mod tests {
         ("docker0", "172.17.0.1", true),
     ];
 
-    /// The addresses that are selected, or the error.
+    fn candidate(name: &str, address: &str, prefix: u8, kind: &str) -> Candidate {
+        Candidate {
+            interface: Interface::new(name, address.parse().unwrap(), prefix),
+            device: netlink::Device { name: name.into(), kind: kind.into(), ..Default::default() },
+            is_up: true,
+            has_carrier: true,
+            is_bindable: true,
+        }
+    }
+
     fn outcome(settings: &[(&str, &str)], given: &[&str]) -> String {
+        let one = |(name, address, is_up)| Candidate { is_up, ..candidate(name, address, 24, "") };
+        outcome_on(&HOST.map(one), 64, settings, given)
+    }
+
+    /// The addresses that are selected, or the error.
+    fn outcome_on(
+        all: &[Candidate],
+        room: usize,
+        settings: &[(&str, &str)],
+        given: &[&str],
+    ) -> String {
         let mut config = Config::default();
         settings.iter().for_each(|(name, value)| config.set(name, value).unwrap());
-        let all = HOST.map(|(name, address, up)| {
-            let address = address.parse().unwrap();
-            (Interface::new(name.to_owned(), address, 24), obstacle(&config, address, up))
-        });
         let given: Vec<SocketAddr> = given.iter().map(|text| text.parse().unwrap()).collect();
-        match select(&config, &all, &given) {
+        match select(&config, all, &given, room) {
             Ok(list) => list.iter().map(|it| it.address.to_string()).collect::<Vec<_>>().join(" "),
             Err(error) => error.to_string(),
         }
@@ -276,5 +342,41 @@ mod tests {
     fn a_wildcard_means_the_selected_addresses_and_loopback() {
         assert_eq!(outcome(&[], &["0.0.0.0:1"]), "10.0.0.1 10.0.1.1 172.17.0.1 127.0.0.1");
         assert_eq!(outcome(&[("if_include", "eth1")], &["[::]:1"]), "10.0.1.1 fd00::1");
+    }
+
+    #[test]
+    fn an_address_on_lo_serves_before_loopback_does_unless_the_user_excluded_it() {
+        let all = [candidate("lo", "127.0.0.1", 8, ""), candidate("lo", "10.0.0.1", 32, "")];
+        assert_eq!(outcome_on(&all, 64, &[], &[]), "10.0.0.1");
+        assert_eq!(outcome_on(&all, 64, &[("if_exclude", "lo,10.0.0.0/8")], &[]), "127.0.0.1");
+    }
+
+    #[test]
+    fn a_crowded_host_keeps_each_interface_and_subnet_before_more_of_one() {
+        let services = (1..=80).map(|i| candidate("svc0", &format!("10.96.0.{i}"), 32, "dummy"));
+        let aliases = (1..=80).map(|i| candidate("eth0", &format!("10.1.0.{i}"), 24, ""));
+        let last = [candidate("eth0", "10.2.0.1", 24, ""), candidate("eth1", "10.3.0.1", 24, "")];
+        let all: Vec<_> = services.chain(aliases).chain(last).collect();
+        assert_eq!(outcome_on(&all, 4, &[], &[]), "10.96.0.1 10.1.0.1 10.2.0.1 10.3.0.1");
+        assert_eq!(outcome_on(&all, 64, &[], &[]).split(' ').count(), 8 + 8 + 1);
+    }
+
+    #[test]
+    fn a_crowded_host_keeps_its_default_route_and_hardware_before_virtual_interfaces() {
+        let virtual_one = |i| candidate(&format!("v{i}"), &format!("10.0.{i}.1"), 24, "veth");
+        let mut all: Vec<_> = (0..100).map(virtual_one).collect();
+        all[90].device.has_default_route = true;
+        all.push(candidate("eth0", "10.1.0.1", 24, ""));
+        assert_eq!(outcome_on(&all, 2, &[], &[]), "10.0.90.1 10.1.0.1");
+    }
+
+    #[test]
+    fn an_alternative_name_matches_only_whole() {
+        let mut all =
+            [candidate("eth0", "10.0.0.1", 24, ""), candidate("eth1", "10.0.1.1", 24, "")];
+        all[0].device.alternative_names = vec!["enp3s0".into()];
+        assert_eq!(outcome_on(&all, 64, &[("if_include", "enp3s0")], &[]), "10.0.0.1");
+        assert_eq!(outcome_on(&all, 64, &[("if_exclude", "enp3s0")], &[]), "10.0.1.1");
+        assert_eq!(outcome_on(&all, 64, &[("if_exclude", "en")], &[]), "10.0.0.1 10.0.1.1");
     }
 }

@@ -1,11 +1,13 @@
 //! Listening on every selected address, with every carrier, on one port number.
 
+use crate::error::{BindError, SctpUnavailable};
+use crate::interfaces::{candidate, is_unfiltered};
 use crate::sys::sctp;
-use crate::{BindError, SctpUnavailable, tuning};
+use crate::tuning;
 use sctp_btl_proto::{Carrier, CarrierChoice, Config, Host};
 use socket2::{Domain, Protocol, Socket, Type};
 use std::io::{self, ErrorKind};
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Once;
 
 /// A port that the kernel picks for the first listener may be taken for another.
@@ -64,7 +66,7 @@ fn listen_on_free_port(
 ) -> Result<Listeners, BindError> {
     let mut attempt = |port| {
         host.port = port;
-        listen_on_port(config, host)
+        listen_on_port(config, host, given)
     };
     if let Some(port) = given_port(given)? {
         return attempt(port);
@@ -89,13 +91,21 @@ fn given_port(given: &[SocketAddr]) -> Result<Option<u16>, BindError> {
     }
 }
 
-fn listen_on_port(config: &Config, host: &mut Host) -> Result<Listeners, BindError> {
-    let addresses: Vec<IpAddr> = host.interfaces.iter().map(|it| it.address).collect();
+fn listen_on_port(
+    config: &Config,
+    host: &mut Host,
+    given: &[SocketAddr],
+) -> Result<Listeners, BindError> {
     let sctp = if config.if_11() { Carrier::SctpOneToOne } else { Carrier::SctpOneToMany };
     let mut listeners = Vec::new();
     for carrier in
         [host.tcp.then_some(Carrier::Tcp), host.sctp.then_some(sctp)].into_iter().flatten()
     {
+        let mut addresses: Vec<IpAddr> = host.interfaces.iter().map(|it| it.address).collect();
+        // On a wildcard, SCTP would advertise every address.
+        if carrier == Carrier::Tcp && is_crowded(host) && is_unfiltered(config) {
+            addresses = with_wildcards(addresses, given);
+        }
         // A one-to-one listener has one address, so that each connection keeps to its rail.
         let each = if carrier == Carrier::SctpOneToMany { addresses.len() } else { 1 };
         for group in addresses.chunks(each) {
@@ -103,6 +113,29 @@ fn listen_on_port(config: &Config, host: &mut Host) -> Result<Listeners, BindErr
         }
     }
     Ok(listeners)
+}
+
+fn is_crowded(host: &Host) -> bool {
+    let is_link_local = |ip: &&IpAddr| matches!(ip, IpAddr::V6(ip) if ip.is_unicast_link_local());
+    let others = host.unselected.iter().filter(|ip| !is_link_local(ip)).count();
+    host.interfaces.len() + others > candidate::room(host.descriptor_limit)
+}
+
+/// Puts one wildcard in place of the addresses of each family that the user did not spell out, so
+/// that those for which the card has no room answer too.
+fn with_wildcards(addresses: Vec<IpAddr>, given: &[SocketAddr]) -> Vec<IpAddr> {
+    let widen = |ip: IpAddr| {
+        let covers = |it: &SocketAddr| it.ip().is_unspecified() && (it.is_ipv6() || ip.is_ipv4());
+        match ip {
+            _ if !given.is_empty() && !given.iter().any(covers) => ip,
+            IpAddr::V4(_) => Ipv4Addr::UNSPECIFIED.into(),
+            IpAddr::V6(_) => Ipv6Addr::UNSPECIFIED.into(),
+        }
+    };
+    let mut addresses: Vec<_> = addresses.into_iter().map(widen).collect();
+    addresses.sort_unstable();
+    addresses.dedup();
+    addresses
 }
 
 /// One socket that listens on all of `group`. A `port` of 0 becomes the kernel's choice.

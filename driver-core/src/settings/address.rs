@@ -43,6 +43,11 @@ impl Address {
         Ok(all)
     }
 
+    /// Each host, a name or an IP address without brackets, and its port.
+    pub fn hosts(&self) -> impl Iterator<Item = (&str, u16)> {
+        self.0.iter().map(|(host, port)| (host.as_str(), *port))
+    }
+
     /// Whether a port is 0, which lets the system choose and so cannot be dialled.
     pub fn has_port_zero(&self) -> bool {
         self.0.iter().any(|(_, port)| *port == 0)

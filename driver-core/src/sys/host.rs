@@ -1,5 +1,7 @@
 //! Facts about the host and the process.
 
+pub(crate) mod netlink;
+
 use super::check;
 use sctp_btl_proto::Interface;
 use std::ffi::CStr;
@@ -7,8 +9,8 @@ use std::net::IpAddr;
 use std::os::unix::fs::MetadataExt;
 use std::{fs, io, mem, ptr};
 
-/// Every IP address of the network namespace, and whether its interface is up.
-pub(crate) fn addresses() -> io::Result<Vec<(Interface, bool)>> {
+/// Every IP address of the network namespace, and its interface's `IFF_` flags.
+pub(crate) fn addresses() -> io::Result<Vec<(Interface, i32)>> {
     let mut list = ptr::null_mut();
     // SAFETY: `list` is a valid place for the result.
     check(unsafe { libc::getifaddrs(&mut list) } as isize)?;
@@ -26,7 +28,7 @@ pub(crate) fn addresses() -> io::Result<Vec<(Interface, bool)>> {
             IpAddr::V6(mask) => mask.to_bits().count_ones(),
         };
         let interface = Interface::new(name.to_string_lossy().into_owned(), address, prefix as u8);
-        found.push((interface, entry.ifa_flags & libc::IFF_UP as u32 != 0));
+        found.push((interface, entry.ifa_flags as i32));
     }
     // SAFETY: the list came from `getifaddrs`, and nothing borrows it any more.
     unsafe { libc::freeifaddrs(list) };
