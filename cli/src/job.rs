@@ -1,14 +1,18 @@
 //! How a process gets its sockets and learns of its peers.
 
 use crate::exit::usage;
+use crate::names;
 use crate::options::Common;
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use sctp_btl_driver::settings::{Address, PeersFile};
-use sctp_btl_driver::{BindError, Driver, Readiness};
-use sctp_btl_poll::{Card, Config, Name, PeerId};
+use sctp_btl_driver::{BindError, Driver, Readiness, survey};
+use sctp_btl_poll::{Card, Name, PeerId};
 use std::io::{self, Write};
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::Path;
+
+/// How many of the host's addresses an error lists.
+const MOST_NAMED: usize = 16;
 
 /// The command line's processes are all of job 0; keys keep jobs apart.
 pub(crate) fn name(rank: u32) -> Name {
@@ -26,8 +30,33 @@ pub(crate) fn bind<R: Readiness>(common: &Common, rank: u32) -> Result<Driver<R>
     Driver::bind(common.config().clone(), name(rank), common.auth()?).map_err(bind_error)
 }
 
+/// Every rank's card, from a peers file that lists `rank` and at least one other. That of `rank`
+/// has what it should listen on.
+pub(crate) fn cards(common: &Common, path: &Path, rank: u32) -> Result<Vec<Card>> {
+    let file = read_peers(path, rank)?;
+    let mut ranks = match names::resolve_when_known(common.config(), file.addresses()) {
+        Ok(ranks) => ranks,
+        // This one's error names the line.
+        Err(_) => file.resolve()?,
+    };
+    let others = ranks.iter().zip(0..).filter(|(_, other)| *other != rank);
+    let spans_hosts = others.flat_map(|(addresses, _)| addresses).any(|a| !a.ip().is_loopback());
+    let own = file.addresses().nth(rank as usize).expect("the rank is listed");
+    ranks[rank as usize] = names::own_addresses(common.config(), own, spans_hosts)?;
+    Ok(ranks
+        .into_iter()
+        .zip(0..)
+        .map(|(addresses, rank)| Card::new(name(rank), addresses))
+        .collect())
+}
+
 /// Every rank's card, from a peers file that lists `rank` and at least one other.
 pub(crate) fn read_cards(path: &Path, rank: u32) -> Result<Vec<Card>> {
+    let ranks = read_peers(path, rank)?.resolve()?.into_iter().zip(0..);
+    Ok(ranks.map(|(addresses, rank)| Card::new(name(rank), addresses)).collect())
+}
+
+fn read_peers(path: &Path, rank: u32) -> Result<PeersFile> {
     let file = PeersFile::read(path)?;
     let (last, path) = (file.addresses().len() - 1, path.display());
     if rank as usize > last {
@@ -36,32 +65,21 @@ pub(crate) fn read_cards(path: &Path, rank: u32) -> Result<Vec<Card>> {
     if last == 0 {
         return Err(usage(format!("{path}: it lists only rank 0, which has no peer")));
     }
-    let ranks = file.resolve()?.into_iter().zip(0..);
-    Ok(ranks.map(|(addresses, rank)| Card::new(name(rank), addresses)).collect())
+    Ok(file)
 }
 
 /// Binds the addresses of a card, under its name.
 pub(crate) fn bind_card<R: Readiness>(common: &Common, own: &Card) -> Result<Driver<R>> {
-    let config = common.config();
-    let mut addresses: Vec<_> = own.addresses().collect();
-    // A name such as localhost also resolves to a family that may be turned off.
-    if addresses.iter().any(|address| is_enabled(config, address)) {
-        addresses.retain(|address| is_enabled(config, address));
-    }
-    Driver::bind_to(config.clone(), own.name(), common.auth()?, &addresses).map_err(bind_error)
-}
-
-fn is_enabled(config: &Config, address: &SocketAddr) -> bool {
-    match address.ip() {
-        IpAddr::V4(_) => config.disable_family() != Some(4),
-        IpAddr::V6(_) if config.disable_family() == Some(6) => false,
-        IpAddr::V6(ip) => !ip.is_loopback() || UdpSocket::bind((ip, 0)).is_ok(),
-    }
+    let addresses = names::enabled(common.config(), own.addresses().collect());
+    let config = common.config().clone();
+    Driver::bind_to(config, own.name(), common.auth()?, &addresses).map_err(bind_error)
 }
 
 /// Binds rank 0 to `address`, taking any dialler that proves the key.
 pub(crate) fn listen<R: Readiness>(common: &Common, address: &Address) -> Result<Driver<R>> {
-    let mut driver = bind_card(common, &Card::new(name(0), address.resolve()?))?;
+    names::resolve_when_known(common.config(), [address])?;
+    let own = names::own_addresses(common.config(), address, false)?;
+    let mut driver = bind_card(common, &Card::new(name(0), own))?;
     driver.transport().accept_any(true);
     let bound: Vec<_> = driver.card().addresses().map(|address| address.to_string()).collect();
     let text = format!("listening on {}", bound.join(","));
@@ -83,16 +101,36 @@ pub(crate) fn connect<R: Readiness>(
     if address.has_port_zero() {
         return Err(usage(format!("cannot connect to {address}: port 0 cannot be dialled")));
     }
-    let remote = address.resolve()?;
+    let remote = names::resolve_when_known(common.config(), [address])?.concat();
     // Loopback is reached only from loopback, which the default interfaces leave out.
     let mut driver = if remote.iter().all(|address| address.ip().is_loopback()) {
         bind_card(common, &Card::new(name(rank), loopback_like(&remote)))?
     } else {
+        check_way_out(common, address, &remote)?;
         bind(common, rank)?
     };
     let peer = driver.transport().add_peer(&Card::new(name(0), remote))?;
     driver.transport().connect(peer)?;
     Ok((driver, peer))
+}
+
+/// Fails if no selected address can be the source of a dial to any of `remote`.
+fn check_way_out(common: &Common, address: &Address, remote: &[SocketAddr]) -> Result<()> {
+    let mut choices = survey(common.config()).map_err(bind_error)?;
+    let reaches = |to: &SocketAddr| {
+        let mut own = choices.iter().filter(|it| it.selected).map(|it| it.interface.address);
+        let is_near = names::is_own(to.ip());
+        own.any(|own| {
+            own.is_ipv4() == to.ip().to_canonical().is_ipv4() && (is_near || !own.is_loopback())
+        })
+    };
+    if remote.iter().any(reaches) {
+        return Ok(());
+    }
+    choices.retain(|it| !it.interface.address.is_loopback());
+    let fates: Vec<_> = choices.iter().take(MOST_NAMED).map(ToString::to_string).collect();
+    let fates = if fates.is_empty() { "only loopback".into() } else { fates.join(", ") };
+    bail!("no usable address from which to reach {address}: this host has {fates}")
 }
 
 fn loopback_like(remote: &[SocketAddr]) -> impl Iterator<Item = SocketAddr> {

@@ -4,6 +4,7 @@
 mod options;
 
 mod bench;
+mod blocking;
 mod events;
 mod exchange;
 mod exit;
@@ -11,6 +12,7 @@ mod info;
 mod job;
 mod labels;
 mod local;
+mod names;
 mod pipe;
 mod probe;
 mod progress;

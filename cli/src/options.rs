@@ -1,5 +1,6 @@
 //! The options that every command takes.
 
+use crate::blocking::Blocking;
 use crate::exit::usage;
 use anyhow::{Context, Result};
 use clap::{ArgAction, ValueEnum};
@@ -9,6 +10,7 @@ use serde::Serialize;
 use std::fmt;
 use std::fs::File;
 use std::io::{self, Read, Write};
+use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
 pub(crate) const KEY_VARIABLE: &str = "SCTP_BTL_KEY";
@@ -128,11 +130,11 @@ impl Common {
 
     pub(crate) fn write(
         &self,
-        mut to: impl Write,
+        to: impl AsFd,
         result: &(impl Serialize + fmt::Display),
     ) -> Result<()> {
         let line = if self.json { serde_json::to_string(result)? } else { result.to_string() };
-        to.write_all((line + "\n").as_bytes()).context("cannot write the result")
+        Blocking(to).write_all((line + "\n").as_bytes()).context("cannot write the result")
     }
 }
 

@@ -1,7 +1,7 @@
 //! The sending end.
 
 use super::stdio::Input;
-use super::{DATA, GOODBYE_LIMIT, RECEIPT, Totals};
+use super::{DATA, GOODBYE_LIMIT, RECEIPT, TAKEN, Totals};
 use crate::events::log_event;
 use crate::job;
 use crate::options::Common;
@@ -13,6 +13,8 @@ use sctp_btl_poll::{Bytes, Event, PeerChange, PeerId, SendError, Transport, Wire
 use std::time::{Duration, Instant};
 
 const CLASSIC_PATIENCE: Duration = Duration::from_secs(2);
+const TAKEN_ADVICE: &str = "the listener serves one dialler, and another came first; if that one \
+    has died, its copy cannot be continued: start the listener again";
 
 struct Dialler {
     listener: PeerId,
@@ -116,6 +118,7 @@ impl Dialler {
             match event {
                 Event::Messages(batch) => {
                     for message in batch.iter() {
+                        ensure!(message.tag != TAKEN, TAKEN_ADVICE);
                         ensure!(message.tag == RECEIPT, "the other end is not `pipe --listen`");
                         if !self.sent_end || message.data != self.totals.bytes.to_be_bytes() {
                             bail!("the listener's receipt does not match what was sent");

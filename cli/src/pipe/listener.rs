@@ -1,7 +1,7 @@
 //! The receiving end.
 
 use super::stdio::Output;
-use super::{DATA, GOODBYE_LIMIT, RECEIPT, Totals};
+use super::{DATA, GOODBYE_LIMIT, RECEIPT, TAKEN, Totals};
 use crate::events::log_event;
 use crate::job;
 use crate::options::Common;
@@ -10,10 +10,14 @@ use anyhow::{Context, Result, anyhow, ensure};
 use sctp_btl_driver::settings::Address;
 use sctp_btl_driver::{Driver, Readiness};
 use sctp_btl_poll::{Batch, Event, PeerChange, PeerId, Transport, Wire};
+use std::mem;
 use std::time::{Duration, Instant};
 
 /// Deliveries pause while more than this waits for standard output.
 const MAX_BACKLOG: usize = 4 << 20;
+
+/// Smaller messages are copied, as each would pin a buffer many times its size.
+const SMALLEST_IN_PLACE: usize = 32 << 10;
 
 /// How long a dialler that may lack the receipt has to dial again.
 const LINGER: Duration = Duration::from_secs(5);
@@ -119,9 +123,7 @@ impl Listener {
             _ => return Ok(()),
         };
         if *self.dialler.get_or_insert(peer) != peer {
-            if transport.remove_peer(peer).is_ok() {
-                log::warn!("turned away a second dialler");
-            }
+            turn_away(transport, peer, &event);
             return Ok(());
         }
         self.totals.count(&event);
@@ -141,15 +143,35 @@ impl Listener {
     }
 
     fn write(&mut self, batch: &Batch) -> Result<()> {
-        let mut chunk = Vec::with_capacity(batch.iter().map(|message| message.data.len()).sum());
+        let mut small = Vec::new();
         for message in batch.iter() {
             let is_data = message.tag == DATA && batch.lane().index == 0 && !self.has_end;
             ensure!(is_data, "the other end is not `pipe --connect`: it sent tag {}", message.tag);
             self.has_end = message.data.is_empty();
-            chunk.extend_from_slice(message.data);
+            self.totals.bytes += message.data.len() as u64;
+            if message.data.len() < SMALLEST_IN_PLACE {
+                small.extend_from_slice(message.data);
+            } else {
+                self.output.write(mem::take(&mut small).into());
+                self.output.write(batch.keep(message.data));
+            }
         }
-        self.totals.bytes += chunk.len() as u64;
-        self.output.write(chunk);
+        self.output.write(small.into());
         Ok(())
+    }
+}
+
+/// Tells a second dialler why, and removes it once it knows.
+fn turn_away(transport: &mut Transport, peer: PeerId, event: &Event) {
+    let is_done = match event {
+        Event::Peer { change: PeerChange::Connected { resumed: false, .. }, .. } => {
+            log::warn!("turned away a second dialler");
+            transport.send(peer.lane(0), TAKEN, &[]).is_err()
+        }
+        other => matches!(other, Event::Sent { .. }),
+    };
+    if is_done {
+        // It may have left already.
+        let _ = transport.remove_peer(peer);
     }
 }

@@ -18,6 +18,8 @@ use std::{fmt, io};
 
 const DATA: u8 = 64;
 const RECEIPT: u8 = 65;
+/// The listener has another dialler.
+const TAKEN: u8 = 66;
 
 /// For a goodbye on which no data depends.
 const GOODBYE_LIMIT: Duration = Duration::from_secs(1);

@@ -1,12 +1,11 @@
 //! Standard input and output, each on a thread of its own: either may block for ever, and the
 //! transport must go on acknowledging and redialling meanwhile.
 
+use crate::blocking::Blocking;
 use anyhow::{Context, Result};
 use sctp_btl_driver::Waker;
 use sctp_btl_poll::Bytes;
-use std::fs::File;
-use std::io::{self, Read, Write};
-use std::os::fd::AsFd;
+use std::io::{self, Write};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
 
@@ -19,13 +18,9 @@ impl Input {
     pub(super) fn start(waker: Waker) -> Result<Input> {
         let (sender, chunks) = mpsc::sync_channel(READS_AHEAD);
         thread::Builder::new().spawn(move || {
-            let mut buffer = vec![0; READ_SIZE];
             let mut more = true;
             while more {
-                let chunk = match io::stdin().read(&mut buffer) {
-                    Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
-                    read => read.map(|len| Bytes::copy_from_slice(&buffer[..len])),
-                };
+                let chunk = Blocking(io::stdin()).read_up_to(READ_SIZE).map(Bytes::from);
                 more = chunk.as_ref().is_ok_and(|chunk| !chunk.is_empty());
                 more &= sender.send(chunk).is_ok();
                 waker.wake();
@@ -41,20 +36,18 @@ impl Input {
 }
 
 pub(super) struct Output {
-    chunks: Sender<Vec<u8>>,
+    chunks: Sender<Bytes>,
     results: Receiver<io::Result<usize>>,
     backlog: usize,
 }
 
 impl Output {
     pub(super) fn start(waker: Waker) -> Result<Output> {
-        // `Stdout` itself would hold back the end of a chunk that has no newline.
-        let mut stdout = File::from(io::stdout().as_fd().try_clone_to_owned()?);
-        let (chunks, queue) = mpsc::channel::<Vec<u8>>();
+        let (chunks, queue) = mpsc::channel::<Bytes>();
         let (sender, results) = mpsc::channel();
         thread::Builder::new().spawn(move || {
             for chunk in queue {
-                let result = stdout.write_all(&chunk).map(|()| chunk.len());
+                let result = Blocking(io::stdout()).write_all(&chunk).map(|()| chunk.len());
                 let failed = result.is_err();
                 let heard = sender.send(result).is_ok();
                 waker.wake();
@@ -66,7 +59,10 @@ impl Output {
         Ok(Output { chunks, results, backlog: 0 })
     }
 
-    pub(super) fn write(&mut self, chunk: Vec<u8>) {
+    pub(super) fn write(&mut self, chunk: Bytes) {
+        if chunk.is_empty() {
+            return;
+        }
         self.backlog += chunk.len();
         // The thread ends only after a failed write, which `take_results` reports.
         let _ = self.chunks.send(chunk);

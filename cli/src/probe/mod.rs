@@ -57,7 +57,7 @@ struct Prober<R: Readiness> {
 
 fn probe<R: Readiness>(common: &Common, args: &Args) -> Result<()> {
     let deadline = Instant::now() + common.config().peer_timeout();
-    let mut cards = job::read_cards(&args.peers, args.rank)?;
+    let mut cards = job::cards(common, &args.peers, args.rank)?;
     let own = cards.remove(args.rank as usize);
     let mut driver = job::bind_card::<R>(common, &own)?;
     let mut spare = bind_spare::<R>(common, driver.card())?;

@@ -3,6 +3,8 @@ use crate::relay::{Allowance, Relay};
 use std::fs::File;
 use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
 use std::process::Stdio;
 
 const CLASSIC: &str = "--mca btl_sctp_wire classic";
@@ -188,10 +190,40 @@ fn a_wrong_key_and_a_second_dialler_leave_the_transfer_alone() {
     Process::fed(&format!("pipe --connect {at} --no-key"), b"stranger")
         .exits(1)
         .says("wrong job key");
-    Process::fed(&format!("pipe --connect {at}"), b"second").exits(1);
+    Process::fed(&format!("pipe --connect {at}"), b"second").exits(1).says("another came first");
     drop(dialler.child.stdin.take());
     dialler.exits(0);
     assert_eq!(listener.exits(0).stdout(), b"no newline");
+}
+
+#[test]
+fn the_replacement_of_a_killed_dialler_is_told_why_it_is_turned_away() {
+    let at = fresh_address();
+    let (listener, dialler) = in_mid_stream(at, "");
+    drop(dialler);
+    let replacement = Process::fed(&format!("pipe --connect {at}"), &real_file(9_000_000));
+    replacement.exits(1).says("start the listener again");
+    assert_eq!(listener.stdout(), b"no newline");
+}
+
+#[test]
+fn input_and_output_may_be_non_blocking() {
+    let [(input, mut feed), (output, mut copy)] = [(); 2].map(|()| {
+        let (theirs, ours) = UnixStream::pair().unwrap();
+        theirs.set_nonblocking(true).unwrap();
+        (Stdio::from(OwnedFd::from(theirs)), ours)
+    });
+    let (at, data) = (fresh_address(), real_file(2_000_000));
+    let listener = listening(at, "", Some(output));
+    let dialler = Process::with(program(&format!("pipe -v --connect {at}")), input, None);
+    dialler.wait_to_say("connected over");
+    feed.write_all(&data).unwrap();
+    drop(feed);
+    let mut arrived = Vec::new();
+    copy.read_to_end(&mut arrived).unwrap();
+    assert!(arrived == data, "the output differs from the input");
+    dialler.exits(0);
+    listener.exits(0);
 }
 
 fn classic_send(data: &[u8]) -> Vec<u8> {

@@ -1,0 +1,97 @@
+//! From host names to addresses, as name services really answer.
+
+use anyhow::{Context, Result, bail};
+use log::warn;
+use sctp_btl_driver::settings::{Address, AddressError};
+use sctp_btl_poll::Config;
+use std::net::{IpAddr, Ipv6Addr, SocketAddr, ToSocketAddrs, UdpSocket};
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+const RETRY: Duration = Duration::from_millis(250);
+
+/// Waits up to `peer_timeout` in all, since a container's name appears only when it starts.
+pub(crate) fn resolve_when_known<'a>(
+    config: &Config,
+    addresses: impl IntoIterator<Item = &'a Address>,
+) -> Result<Vec<Vec<SocketAddr>>, AddressError> {
+    let (start, limit, mut warned) = (Instant::now(), config.peer_timeout(), false);
+    let resolve = |address: &Address| loop {
+        match address.resolve() {
+            Err(error) if start.elapsed() < limit => {
+                if !std::mem::replace(&mut warned, true) {
+                    warn!("{error}; trying for {limit:?} (btl_sctp_peer_timeout)");
+                }
+                thread::sleep(RETRY);
+            }
+            outcome => return outcome,
+        }
+    };
+    addresses.into_iter().map(resolve).collect()
+}
+
+/// What to listen on so as to be reached at `address`. `spans_hosts` if some peer is known to be
+/// on another host.
+pub(crate) fn own_addresses(
+    config: &Config,
+    address: &Address,
+    spans_hosts: bool,
+) -> Result<Vec<SocketAddr>> {
+    let mut own = Vec::new();
+    let mut stand_in = None;
+    for (host, port) in address.hosts() {
+        let found =
+            (host, port).to_socket_addrs().with_context(|| format!("cannot resolve {host}"))?;
+        // A name may also have a stale address, or one that a gateway forwards.
+        let found = prefer(enabled(config, found.collect()), is_own);
+        let is_name = host.parse::<IpAddr>().is_err() && !host.starts_with("localhost");
+        if is_name && found.iter().all(is_loopback) && (spans_hosts || is_this_host(host)) {
+            stand_in = Some((host, found[0]));
+        }
+        if is_name && !is_own(found[0].ip()) {
+            bail!(
+                "cannot listen on {host}: it resolves to {}, which is not an address of this host",
+                found[0].ip()
+            );
+        }
+        own.extend(found);
+    }
+    if let Some((host, loopback)) = stand_in {
+        // Other hosts know the name by an address that this one is not told.
+        let ip = loopback.ip();
+        warn!("{host} is the loopback address {ip} here, so listening on every selected interface");
+        own.insert(0, (Ipv6Addr::UNSPECIFIED, loopback.port()).into());
+    } else if spans_hosts && own.iter().all(is_loopback) {
+        warn!("{address} is a loopback address, where ranks on other hosts cannot reach this one");
+    }
+    Ok(own)
+}
+
+/// Leaves out a family that is turned off, unless nothing would remain.
+pub(crate) fn enabled(config: &Config, addresses: Vec<SocketAddr>) -> Vec<SocketAddr> {
+    prefer(addresses, |ip| match ip {
+        _ if ip.is_unspecified() => true,
+        IpAddr::V4(_) => config.disable_family() != Some(4),
+        IpAddr::V6(_) => config.disable_family() != Some(6) && (!ip.is_loopback() || is_own(ip)),
+    })
+}
+
+fn prefer(mut addresses: Vec<SocketAddr>, test: impl Fn(IpAddr) -> bool) -> Vec<SocketAddr> {
+    if addresses.iter().any(|address| test(address.ip())) {
+        addresses.retain(|address| test(address.ip()));
+    }
+    addresses
+}
+
+pub(crate) fn is_own(ip: IpAddr) -> bool {
+    UdpSocket::bind((ip, 0)).is_ok()
+}
+
+fn is_loopback(address: &SocketAddr) -> bool {
+    address.ip().is_loopback()
+}
+
+fn is_this_host(name: &str) -> bool {
+    let own = fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default().to_lowercase();
+    name.split('.').next() == own.trim().split('.').next()
+}
