@@ -8,6 +8,8 @@ pub mod measure;
 mod network;
 pub mod node;
 pub mod pattern;
+mod running;
+pub mod seccomp;
 mod setup;
 pub mod sockets;
 mod switched;
@@ -15,6 +17,7 @@ mod switched;
 pub use crowd::Crowd;
 pub use handle::{Node, introduce, program};
 pub use network::{Host, Network};
+pub use running::{Launch, Running, scratch};
 pub use setup::{Lack, Setup, Style};
 pub use switched::Switched;
 

@@ -86,18 +86,32 @@ impl Host {
 
     /// Joins an interface `name` of this host to an interface `far_name` of another. Both are down.
     pub fn cable(&self, name: &str, far: &Host, far_name: &str) {
-        let far = far.namespace.as_ref().expect("a namespace of the test's own").as_raw_fd();
-        let far = format!("/proc/{}/fd/{far}", process::id());
-        self.ip(&format!("link add {name} type veth peer {far_name} netns {far}"));
+        self.ip(&format!("link add {name} type veth peer {far_name} netns {}", far.path()));
+    }
+
+    fn path(&self) -> String {
+        let namespace = self.namespace.as_ref().expect("a namespace of the test's own");
+        format!("/proc/{}/fd/{}", process::id(), namespace.as_raw_fd())
+    }
+
+    /// Joins this host to another by an interface `name` on each, with these addresses and prefixes.
+    pub fn join(&self, name: &str, address: &str, far: &Host, far_address: &str) {
+        self.cable(name, far, name);
+        for (host, address) in [(self, address), (far, far_address)] {
+            host.ip(&format!("address add {address} dev {name}\nlink set {name} up"));
+        }
     }
 
     /// Replaces the nftables rules for incoming packets.
     pub fn filter(&self, rules: &str) {
         let chain = format!("chain input {{\ntype filter hook input priority 0\n{rules}\n}}");
-        self.configure(
-            &["nft", "-f", "-"],
-            &format!("flush ruleset\ntable inet t {{\n{chain}\n}}"),
-        );
+        self.set_chains(&chain);
+    }
+
+    /// Replaces all nftables rules with these chains.
+    pub fn set_chains(&self, chains: &str) {
+        let script = format!("flush ruleset\ntable inet t {{\n{chains}\n}}");
+        self.configure(&["nft", "-f", "-"], &script);
     }
 
     /// The rules in force, with their counters.
@@ -117,9 +131,13 @@ impl Host {
 
     /// Leaves the kernel one port to give to sockets that name none.
     pub fn set_ephemeral_port(&self, port: u16) {
+        self.set("ipv4/ip_local_port_range", &format!("{port} {port}"));
+    }
+
+    /// Sets a file of `/proc/sys/net`.
+    pub fn set(&self, name: &str, value: &str) {
         assert!(self.namespace.is_some(), "only a namespace of the test's own may be changed");
-        let range = format!("{port} {port}");
-        self.enter(|| fs::write("/proc/sys/net/ipv4/ip_local_port_range", range)).unwrap();
+        self.enter(|| fs::write(format!("/proc/sys/net/{name}"), value)).unwrap();
     }
 
     /// One of the kernel's tables for this namespace.
@@ -179,8 +197,7 @@ impl Network {
     /// Builds one with addresses of the setup's family.
     pub fn new(setup: &Setup) -> Network {
         let network = Network { hosts: [Host::empty(), Host::empty()], ipv6: setup.ipv6 };
-        let far = network.hosts[1].namespace.as_ref().unwrap().as_raw_fd();
-        let far = format!("/proc/{}/fd/{far}", process::id());
+        let far = network.hosts[1].path();
         let mac = |host: usize, link: usize| format!("02:00:00:00:0{link}:0{host}");
         let prefix = if setup.ipv6 { "64 nodad" } else { "24" };
         for host in 0..2 {

@@ -49,6 +49,7 @@ macro_rules! each_carrier {
     };
 }
 
+mod addresses;
 mod bad_input;
 mod classic;
 mod commands;
