@@ -1,13 +1,14 @@
 //! API calls and carrier events in any order, true or not, on two transports that a wire can join.
-//! Nothing panics, each operation ends once, and close ends.
+//! Nothing panics, each operation ends once, and close ends. Until a driver lies about bytes,
+//! each message arrives at most once, intact and in order, and one that is done has arrived.
 #![no_main]
 
 use arbitrary::Arbitrary;
-use sctp_btl_fuzz::{Number, Style};
+use sctp_btl_fuzz::{Ledger, Number, Style, pattern};
 use sctp_btl_proto::io::{Action, AssocId, Input, Link, LinkInfo, Origin};
 use sctp_btl_proto::{
     Auth, Buffer, Bytes, Card, Carrier, Config, Event, Host, Interface, Lane, Name, PeerId,
-    RegionId, Remote, Rights, Span, Time, Transport,
+    RegionId, Remote, Rights, Span, Time, Transport, Wire,
 };
 use std::time::Duration;
 
@@ -40,10 +41,26 @@ enum Call {
     Receive(Origin, Vec<u8>, bool),
 }
 
+impl Call {
+    /// Whether it can forge or lose bytes of a connection, after which any message may arrive.
+    fn is_lie(&self, classic: bool) -> bool {
+        match self {
+            Call::Receive(..) | Call::Transmit(Outcome::Claimed(_) | Outcome::Held) => true,
+            Call::Handle(Input::Timeout | Input::Idle | Input::Writable(_)) => false,
+            Call::Handle(Input::Down(..) | Input::Path(..) | Input::OutOfDescriptors) => classic,
+            Call::Handle(_) => true,
+            _ => false,
+        }
+    }
+}
+
 #[derive(Arbitrary, Debug)]
 enum Outcome {
     Dropped,
+    /// All but this many bytes, where the carrier allows that.
     Sent(u16),
+    /// The same on any carrier, and they never arrive.
+    Claimed(u16),
     Blocked,
     Failed,
     Held,
@@ -55,12 +72,15 @@ struct Side {
     /// The key of its newest region.
     key: Remote,
     in_progress: u64,
+    sent: Ledger,
 }
 
 struct Pair {
     sides: [Side; 2],
     now: Time,
-    wires: Vec<[Link; 2]>,
+    wires: Vec<([Link; 2], Carrier)>,
+    classic: bool,
+    has_lied: bool,
 }
 
 impl Side {
@@ -70,17 +90,20 @@ impl Side {
         let mut host = Host::new(Name::new(1, rank.into()), 7000, [0, 1].map(interface));
         host.sctp = sctp;
         let transport = Transport::new(config, host, Auth::key("key"), [rank; 32]).unwrap();
-        Side { transport, buffers: Vec::new(), key: Remote::classic(0), in_progress: 0 }
+        let (buffers, sent) = Default::default();
+        Side { transport, buffers, key: Remote::classic(0), in_progress: 0, sent }
     }
 
-    fn take_event(&mut self) -> bool {
-        match self.transport.poll_event() {
-            Some(Event::Sent { range, .. }) => self.in_progress -= range.end - range.start,
-            Some(Event::Done { .. }) => self.in_progress -= 1,
-            Some(Event::Messages(batch)) => assert_eq!(batch.iter().count(), batch.len()),
-            other => return other.is_some(),
-        }
-        true
+    /// Sends the ledger's next message in the way that `how` does.
+    fn send(
+        &mut self,
+        lane: Lane,
+        len: usize,
+        how: impl FnOnce(&mut Transport, u8, &[u8]) -> Option<u64>,
+    ) -> bool {
+        let (tag, bytes) = self.sent.draft(len);
+        let number = how(&mut self.transport, tag, &bytes);
+        number.map(|number| self.sent.accepted(lane, number, bytes)).is_some()
     }
 
     /// The calls that begin an operation.
@@ -88,18 +111,25 @@ impl Side {
         let transport = &mut self.transport;
         match call {
             Call::Send(peer, lane, len, in_place) => {
-                let (lane, body) = (peer.lane(lane % 3), Bytes::from(vec![1; len.into()]));
-                match in_place {
-                    true => transport.send_bytes(lane, 0, b"head", &body).is_ok(),
-                    false => transport.send(lane, 0, &[&body]).is_ok(),
-                }
+                let lane = peer.lane(lane % 3);
+                self.send(lane, len.into(), |transport, tag, bytes| {
+                    let (head, body) = bytes.split_at(bytes.len().min(4));
+                    match in_place {
+                        true => transport.send_bytes(lane, tag, head, &body.to_vec().into()).ok(),
+                        false => transport.send(lane, tag, &[head, body]).ok(),
+                    }
+                })
             }
             Call::SendBorrowed(peer, len) => self.buffers.pop().is_some_and(|mut buffer| {
                 buffer.truncate(len.into());
-                transport.send_buffer(peer.lane(0), 0, buffer).is_ok()
+                self.send(peer.lane(0), buffer.len(), |transport, tag, bytes| {
+                    buffer.copy_from_slice(bytes);
+                    transport.send_buffer(peer.lane(0), tag, buffer).ok()
+                })
             }),
             Call::Put(peer, spans) => {
-                let data: Vec<Bytes> = spans.iter().map(|it| vec![2; it.1.into()].into()).collect();
+                let data: Vec<Bytes> =
+                    spans.iter().map(|it| pattern(0, it.1.into()).into()).collect();
                 let spans: Vec<_> =
                     spans.iter().map(|it| Span::new(it.0.value(), it.1.into())).collect();
                 transport.put(peer, key, &spans, &data).is_ok()
@@ -113,18 +143,6 @@ impl Side {
                 transport.compare_swap(peer, key, at.value(), 0, 1).is_ok()
             }
             _ => unreachable!("Pair::call takes the others"),
-        }
-    }
-
-    fn transmit(&mut self, outcome: Outcome) {
-        let Some(offer) = self.transport.poll_transmit() else { return };
-        let size = offer.size();
-        match outcome {
-            Outcome::Dropped => {}
-            Outcome::Sent(short) => offer.sent(size.saturating_sub(short.into())),
-            Outcome::Blocked => offer.blocked(),
-            Outcome::Failed => offer.failed(),
-            Outcome::Held => assert_eq!(offer.hold().slices().flatten().count(), size),
         }
     }
 
@@ -144,6 +162,7 @@ impl Side {
 
 impl Pair {
     fn call(&mut self, index: usize, call: Call) {
+        self.has_lied |= call.is_lie(self.classic);
         let (now, other) = (self.now, &self.sides[1 - index]);
         let (card, key) = (other.transport.card().clone(), other.key);
         let side = &mut self.sides[index];
@@ -178,11 +197,11 @@ impl Pair {
             }
             Call::Deregister(region) => drop(transport.deregister(region)),
             Call::Close(millis) => transport.close(now + Duration::from_millis(millis.into())),
-            Call::Event => drop(side.take_event()),
+            Call::Event => drop(self.take_event(index)),
             Call::Accept(info) => drop(transport.accept(now, info)),
             Call::Handle(input) => drop(transport.handle(now, input)),
             Call::Action => drop(transport.poll_action(now)),
-            Call::Transmit(outcome) => side.transmit(outcome),
+            Call::Transmit(outcome) => drop(self.transmit(index, outcome)),
             Call::Receive(origin, bytes, true) => {
                 _ = transport.receive(now, origin, bytes.into());
             }
@@ -196,18 +215,68 @@ impl Pair {
             self.act(index, action);
         }
         for _ in 0..16 {
-            let Some(offer) = self.sides[index].transport.poll_transmit() else { break };
-            let (link, stamp) = (offer.link(), offer.stamp());
-            let bytes = offer.slices().collect::<Vec<_>>().concat();
-            offer.sent(bytes.len());
-            if let Some(wire) = self.wires.iter().rfind(|wire| wire[index] == link) {
-                self.sides[1 - index].read(
-                    self.now,
-                    Origin::record(wire[1 - index], stamp),
-                    &bytes,
-                );
+            if !self.transmit(index, Outcome::Sent(0)) {
+                break;
             }
         }
+    }
+
+    /// False if there was no offer.
+    fn transmit(&mut self, index: usize, outcome: Outcome) -> bool {
+        let Some(offer) = self.sides[index].transport.poll_transmit() else { return false };
+        let (link, stamp, size) = (offer.link(), offer.stamp(), offer.size());
+        let wire = self.wires.iter().rfind(|it| it.0[index] == link);
+        match (outcome, wire) {
+            (Outcome::Sent(short), Some(&(wire, carrier))) => {
+                let mut bytes = offer.slices().collect::<Vec<_>>().concat();
+                if !carrier.is_sctp() {
+                    bytes.truncate(size.saturating_sub(short.into()));
+                }
+                offer.sent(bytes.len());
+                let origin = Origin::record(wire[1 - index], stamp);
+                self.sides[1 - index].read(self.now, origin, &bytes);
+            }
+            (Outcome::Sent(_), None) => offer.sent(size),
+            (Outcome::Claimed(short), _) => offer.sent(size.saturating_sub(short.into())),
+            (Outcome::Dropped, _) => {}
+            (Outcome::Blocked, _) => offer.blocked(),
+            (Outcome::Failed, _) => offer.failed(),
+            (Outcome::Held, _) => assert_eq!(offer.hold().slices().flatten().count(), size),
+        }
+        true
+    }
+
+    fn take_event(&mut self, index: usize) -> bool {
+        let [near, far] = self.sides.get_disjoint_mut([index, 1 - index]).unwrap();
+        match near.transport.poll_event() {
+            Some(Event::Sent { lane, range, result, .. }) => {
+                near.in_progress -= range.end - range.start;
+                if result.is_ok() {
+                    near.sent.done(lane, range);
+                }
+            }
+            Some(Event::Done { .. }) => near.in_progress -= 1,
+            Some(Event::Messages(batch)) if !self.has_lied => {
+                far.sent.arrived(&batch, !self.classic)
+            }
+            other => return other.is_some(),
+        }
+        true
+    }
+
+    fn close(&mut self, index: usize) {
+        let now = self.now + Duration::from_secs(1);
+        self.sides[index].buffers.clear();
+        self.sides[index].transport.close(now);
+        for _ in 0..3 {
+            let transport = &mut self.sides[index].transport;
+            let _ = transport.handle(now, Input::Timeout);
+            while transport.poll_action(now).is_some() {}
+            while self.take_event(index) {}
+        }
+        let Side { transport, in_progress, .. } = &self.sides[index];
+        assert!(transport.is_closed());
+        assert_eq!((*in_progress, transport.usage().operations), (0, 0));
     }
 
     fn act(&mut self, index: usize, action: Action) {
@@ -227,16 +296,16 @@ impl Pair {
                         (Link::Own(conn), Link::Own(far.accept(now, info)));
                 }
                 let _ = near.handle(now, Input::Up(wire[index], info));
-                self.wires.push(wire);
+                self.wires.push((wire, carrier));
             }
             Action::PeelOff { conn, association, .. } => {
                 let _ = near.handle(now, Input::Peeled(conn));
                 let peeled =
-                    self.wires.iter_mut().filter(|it| it[index] == Link::Shared(association));
-                peeled.for_each(|wire| wire[index] = Link::Own(conn));
+                    self.wires.iter_mut().filter(|it| it.0[index] == Link::Shared(association));
+                peeled.for_each(|(wire, _)| wire[index] = Link::Own(conn));
             }
             Action::Abort(link) | Action::Shutdown(link) => {
-                for wire in self.wires.iter().filter(|wire| wire[index] == link) {
+                for (wire, _) in self.wires.iter().filter(|it| it.0[index] == link) {
                     let _ =
                         far.handle(now, Input::Down(wire[1 - index], sctp_btl_proto::Fault::Reset));
                 }
@@ -246,11 +315,13 @@ impl Pair {
     }
 }
 
-libfuzzer_sys::fuzz_target!(|input: (Style, Option<Config>, u8, Vec<(bool, Call)>)| {
-    let (style, config, warm_up, calls) = input;
+libfuzzer_sys::fuzz_target!(|input: (Style, Option<Config>, u8, bool, Vec<(bool, Call)>)| {
+    let (style, config, warm_up, may_lie, mut calls) = input;
     let config = config.unwrap_or_else(|| style.config());
     let sides = [0, 1].map(|rank| Side::new(config.clone(), rank, style.carrier().is_sctp()));
-    let mut pair = Pair { sides, now: Time::ZERO, wires: Vec::new() };
+    let classic = config.wire() == Wire::Classic;
+    calls.retain(|(_, call)| may_lie || !call.is_lie(classic));
+    let mut pair = Pair { sides, now: Time::ZERO, wires: Vec::new(), classic, has_lied: false };
     for index in 0..2 {
         pair.call(index, Call::Add(None));
         pair.call(index, Call::Register(9000, Rights::ALL, None));
@@ -261,16 +332,9 @@ libfuzzer_sys::fuzz_target!(|input: (Style, Option<Config>, u8, Vec<(bool, Call)
     }
     calls.into_iter().for_each(|(second, call)| pair.call(second.into(), call));
 
-    let now = pair.now + Duration::from_secs(1);
-    for side in &mut pair.sides {
-        side.buffers.clear();
-        side.transport.close(now);
-        for _ in 0..3 {
-            let _ = side.transport.handle(now, Input::Timeout);
-            while side.transport.poll_action(now).is_some() {}
-            while side.take_event() {}
-        }
-        assert!(side.transport.is_closed());
-        assert_eq!((side.in_progress, side.transport.usage().operations), (0, 0));
+    pair.call(0, Call::Serve(warm_up));
+    (0..2).for_each(|index| pair.close(index));
+    if !pair.has_lied && !classic {
+        pair.sides.iter().for_each(|side| side.sent.assert_all_done_have_arrived());
     }
 });

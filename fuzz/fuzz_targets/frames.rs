@@ -1,10 +1,11 @@
-//! Two real transports shake hands; then one turns hostile. The other stays within its memory,
-//! guards its regions, ends each operation once, serves its other peer and closes.
+//! Two real transports shake hands; then one turns hostile. The other delivers only the messages
+//! that the frames hold, stays within its memory, guards its regions, ends each operation once,
+//! serves its other peer and closes.
 #![no_main]
 
 use arbitrary::Arbitrary;
-use sctp_btl_fuzz::{Frame, Scene, Style, network};
-use sctp_btl_proto::{Bytes, Event, PeerId, RegionId, Remote, Rights, Span};
+use sctp_btl_fuzz::{Frame, Reader, Scene, Style, network};
+use sctp_btl_proto::{Bytes, Event, PeerChange, PeerId, RegionId, Remote, Rights, Span};
 use sctp_btl_sim::{NodeId, Sim, Wake};
 use std::time::Duration;
 
@@ -39,7 +40,9 @@ struct Victim {
     open: RegionId,
     in_progress: u64,
     requested: u32,
-    from_bystander: usize,
+    /// Present while the injected bytes are all that the hostile peer's one connection carries.
+    reader: Option<Reader>,
+    from_bystander: Vec<Vec<u8>>,
     closed: bool,
 }
 
@@ -53,9 +56,14 @@ impl Victim {
                 Event::Sent { range, .. } => self.in_progress -= range.end - range.start,
                 Event::Done { .. } => self.in_progress -= 1,
                 Event::Messages(batch) if batch.peer() != self.hostile => {
-                    self.from_bystander += batch.len();
+                    self.from_bystander.extend(batch.iter().map(|message| message.data.to_vec()));
                 }
-                Event::Messages(batch) => assert_eq!(batch.iter().count(), batch.len()),
+                Event::Messages(batch) => self.reader.iter_mut().for_each(|it| it.expect(&batch)),
+                Event::Peer { change: PeerChange::Connected { .. }, peer, .. }
+                    if peer == self.hostile =>
+                {
+                    self.reader = None
+                }
                 Event::Closed => self.closed = true,
                 _ => {}
             }
@@ -122,12 +130,14 @@ libfuzzer_sys::fuzz_target!(|input: (Style, u8, Vec<Step>)| {
         open,
         in_progress: 0,
         requested: 0,
-        from_bystander: 0,
+        reader: None,
+        from_bystander: Vec::new(),
         closed: false,
     };
     victim.run(Duration::from_millis(10));
     if seed < 192 {
         victim.sim.pause(attacker);
+        victim.reader = Some(Reader::new(style));
     }
     for step in &steps {
         match step {
@@ -135,7 +145,10 @@ libfuzzer_sys::fuzz_target!(|input: (Style, u8, Vec<Step>)| {
             Step::Inject(frame) => {
                 let (order, requested) = (style.order(), victim.requested);
                 let scene = Scene { receiver, sender, keys, order, requested };
-                victim.sim.inject(attacker, node, &scene.encode(frame));
+                let bytes = scene.encode(frame);
+                if victim.sim.inject(attacker, node, &bytes) {
+                    victim.reader.iter_mut().for_each(|reader| reader.read(&bytes));
+                }
             }
         }
         victim.run(Duration::from_micros(200));
@@ -144,7 +157,7 @@ libfuzzer_sys::fuzz_target!(|input: (Style, u8, Vec<Step>)| {
     victim.call(&Call::Pause(false));
     victim.sim.transport(bystander).send(second, 0, &[b"real"]).unwrap();
     victim.run(Duration::from_secs(10));
-    assert!(style.is_classic() || victim.from_bystander == 1);
+    assert!(style.is_classic() || victim.from_bystander == [b"real"]);
     assert_eq!(victim.sim.transport(node).memory(guarded).unwrap(), GUARDED);
 
     let deadline = victim.sim.now() + Duration::from_secs(1);

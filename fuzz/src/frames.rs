@@ -1,16 +1,17 @@
 //! Frames that are nearly right, which reach further into a transport than random bytes do.
 
+use crate::ledger::pattern;
 use arbitrary::Arbitrary;
 use sctp_btl_proto::parts::Header;
 use sctp_btl_proto::{ByteOrder, Card, Name};
 
-const SEND: u8 = 1;
-const PUT: u8 = 2;
+pub(crate) const SEND: u8 = 1;
+pub(crate) const PUT: u8 = 2;
 const REPLY: u8 = 6;
 const HELLO: u8 = 16;
-const DATA: u8 = 20;
+pub(crate) const DATA: u8 = 20;
 const ASK: u8 = 23;
-const GOODBYE: u8 = 27;
+pub(crate) const GOODBYE: u8 = 27;
 
 /// Mostly a value that is plausible as a length or a count.
 #[derive(Arbitrary, Clone, Copy, Debug)]
@@ -250,5 +251,5 @@ fn numbers<const N: usize>(numbers: [u64; N]) -> Vec<u8> {
 }
 
 fn filler(len: u16) -> Vec<u8> {
-    vec![0xee; len.into()]
+    pattern(len.into(), len.into())
 }

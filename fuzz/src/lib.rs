@@ -1,7 +1,11 @@
 //! Inputs that several targets share.
 
 mod frames;
+mod ledger;
+mod reader;
 mod style;
 
 pub use frames::{Frame, Number, Scene};
+pub use ledger::{Ledger, pattern};
+pub use reader::Reader;
 pub use style::{Style, network};

@@ -1,0 +1,83 @@
+//! A second reading of the wire's description: which messages do a connection's bytes hold?
+
+use crate::frames::{DATA, GOODBYE, PUT, SEND};
+use crate::style::Style;
+use sctp_btl_proto::Batch;
+use sctp_btl_proto::parts::Header;
+use std::collections::{BTreeMap, VecDeque};
+
+/// The lane of the connection that holds the application's lane 0.
+const FIRST_LANE: u16 = 2;
+const CLASSIC_DESCRIPTOR: u64 = 24;
+
+/// It enforces no limit, so a transport may deliver less than it finds, but nothing else.
+pub struct Reader {
+    style: Style,
+    /// Bytes from the start of the frame that is not yet whole.
+    stream: Vec<u8>,
+    /// How many bytes of that frame's body have been passed on to its lane.
+    passed: usize,
+    lanes: BTreeMap<u16, Vec<u8>>,
+    messages: BTreeMap<u16, VecDeque<(u8, Vec<u8>)>>,
+    /// It met a frame that version 1 lacks, and cannot say what follows.
+    is_lost: bool,
+}
+
+impl Reader {
+    pub fn new(style: Style) -> Reader {
+        let (stream, lanes, messages) = Default::default();
+        Reader { style, stream, passed: 0, lanes, messages, is_lost: false }
+    }
+
+    pub fn read(&mut self, bytes: &[u8]) {
+        if self.style.is_classic() {
+            return self.read_lane(FIRST_LANE, bytes);
+        }
+        self.stream.extend(bytes);
+        while let Some((header, body)) = self.split(&self.stream) {
+            let (fresh, len) = (body[self.passed..].to_vec(), body.len());
+            self.is_lost |= header.kind > GOODBYE;
+            if header.kind == DATA {
+                self.read_lane(header.count, &fresh);
+            }
+            self.passed = len;
+            if (len as u64) < header.size {
+                return;
+            }
+            self.stream.drain(..Header::LEN + len);
+            self.passed = 0;
+        }
+    }
+
+    /// Panics unless these are the next messages of their lane.
+    pub fn expect(&mut self, batch: &Batch) {
+        let due = self.messages.entry(FIRST_LANE + u16::from(batch.lane().index)).or_default();
+        for message in batch.iter().filter(|_| !self.is_lost) {
+            assert_eq!(Some((message.tag, message.data.to_vec())), due.pop_front());
+        }
+    }
+
+    fn read_lane(&mut self, lane: u16, bytes: &[u8]) {
+        let mut stream = self.lanes.remove(&lane).unwrap_or_default();
+        stream.extend(bytes);
+        while let Some((header, body)) = self.split(&stream)
+            && body.len() as u64 == header.size
+        {
+            if header.kind == SEND {
+                self.messages.entry(lane).or_default().push_back((header.tag, body.to_vec()));
+            }
+            stream.drain(..Header::LEN + body.len());
+        }
+        self.lanes.insert(lane, stream);
+    }
+
+    /// The first header, with the whole size of its body, and as much of that as has come.
+    fn split<'a>(&self, bytes: &'a [u8]) -> Option<(Header, &'a [u8])> {
+        let (head, rest) = bytes.split_first_chunk()?;
+        let mut header = Header::decode(head, self.style.order());
+        if self.style.is_classic() && header.kind == PUT {
+            header.size = header.size.saturating_add(CLASSIC_DESCRIPTOR * u64::from(header.count));
+        }
+        Some((header, &rest[..header.size.min(rest.len() as u64) as usize]))
+    }
+}
