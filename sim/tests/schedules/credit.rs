@@ -5,7 +5,7 @@ use sctp_btl_sim::proto::{Bytes, OpError, PeerChange, Refusal, Rights, Span};
 use std::time::Duration;
 
 #[test]
-fn schedule_09_a_message_larger_than_the_window_arrives() {
+fn a_message_larger_than_the_window_arrives() {
     each(ALL, |lab| {
         let (a, b) = lab.pair("window=4k");
         let message = bytes(200_000);
@@ -17,7 +17,7 @@ fn schedule_09_a_message_larger_than_the_window_arrives() {
 }
 
 #[test]
-fn schedule_10_reassembly_is_bounded_and_never_deadlocks() {
+fn reassembly_is_bounded_and_never_deadlocks() {
     calmly(ALL, |lab| {
         let hub = lab.node("memory_limit=256k window=16k");
         let message = bytes(200_000);
@@ -60,7 +60,7 @@ fn stampede(style: &'static str, senders: usize, messages: &[&[u8]]) -> u64 {
 }
 
 #[test]
-fn schedule_11_many_senders_never_overrun_the_receive_buffer() {
+fn many_senders_never_overrun_the_receive_buffer() {
     for style in [SHARED, PEELED] {
         assert_eq!(stampede(style, 300, &[&bytes(65_536)]), 0);
     }
@@ -68,14 +68,14 @@ fn schedule_11_many_senders_never_overrun_the_receive_buffer() {
 
 /// What needs no grant adds up: the record that asks for one, and each peer's small window.
 #[test]
-fn schedule_11_the_stock_shared_socket_holds_the_ungranted_records_of_50_peers() {
+fn the_stock_shared_socket_holds_the_ungranted_records_of_50_peers() {
     let (fills_the_window, asks) = (bytes(3050), bytes(65_536));
     assert_eq!(stampede(SHARED, 50, &[&fills_the_window, &asks]), 0);
     assert!(stampede(SHARED, 60, &[&fills_the_window, &asks]) > 0);
 }
 
 #[test]
-fn schedule_11_an_acknowledgement_is_sent_before_we_sleep() {
+fn an_acknowledgement_is_sent_before_we_sleep() {
     calmly(ALL, |lab| {
         let (a, b) = lab.connected("");
         lab.send(a, b, b"waiting");
@@ -86,7 +86,7 @@ fn schedule_11_an_acknowledgement_is_sent_before_we_sleep() {
 }
 
 #[test]
-fn schedule_11_acknowledgements_are_coalesced_and_never_acknowledged() {
+fn acknowledgements_are_coalesced_and_never_acknowledged() {
     calmly(&[TCP, ONE_TO_ONE, PEELED], |lab| {
         let (a, b) = lab.connected("");
         lab.sim.pause(b);
@@ -103,7 +103,7 @@ fn schedule_11_acknowledgements_are_coalesced_and_never_acknowledged() {
 }
 
 #[test]
-fn schedule_11_sleepers_do_not_hold_the_whole_replay_pool() {
+fn sleepers_do_not_hold_the_whole_replay_pool() {
     calmly(ALL, |lab| {
         let hub = lab.node("memory_limit=1m send_queue=512k window=256k");
         let nodes: Vec<_> = (0..9).map(|_| lab.node("")).collect();
@@ -129,7 +129,7 @@ fn schedule_11_sleepers_do_not_hold_the_whole_replay_pool() {
 }
 
 #[test]
-fn schedule_12_a_replayed_atomic_runs_once() {
+fn a_replayed_atomic_runs_once() {
     each(ALL, |lab| {
         let (a, b) = lab.connected("");
         let (region, counter) = lab.at(b).register(Box::new(vec![0u8; 8]), Rights::ATOMIC);
@@ -145,7 +145,7 @@ fn schedule_12_a_replayed_atomic_runs_once() {
 }
 
 #[test]
-fn schedule_12_outstanding_requests_are_capped() {
+fn outstanding_requests_are_capped() {
     calmly(&[TCP, ONE_TO_ONE, PEELED], |lab| {
         let (a, b) = lab.connected("");
         let (region, counter) = lab.at(b).register(Box::new(vec![0u8; 8]), Rights::ATOMIC);
@@ -161,7 +161,7 @@ fn schedule_12_outstanding_requests_are_capped() {
 }
 
 #[test]
-fn schedule_12_a_resume_closes_the_old_connection_first() {
+fn a_resume_closes_the_old_connection_first() {
     calmly(&[TCP, ONE_TO_ONE], |lab| {
         for lower_name_keeps_it in [false, true] {
             let (a, b) = lab.connected("");
@@ -180,7 +180,7 @@ fn schedule_12_a_resume_closes_the_old_connection_first() {
 }
 
 #[test]
-fn schedule_12_replies_do_not_wait_behind_blocked_data() {
+fn replies_do_not_wait_behind_blocked_data() {
     each(ALL, |lab| {
         let (a, b) = lab.connected("window=4k send_queue=64k");
         let (_, source) = lab.at(b).register(Box::new(bytes(100_000)), Rights::READ);
@@ -199,7 +199,7 @@ fn schedule_12_replies_do_not_wait_behind_blocked_data() {
 }
 
 #[test]
-fn schedule_12_an_acknowledgement_does_not_hide_a_puts_refusal() {
+fn an_acknowledgement_does_not_hide_a_puts_refusal() {
     each(ALL, |lab| {
         let (a, b) = lab.connected("");
         let (region, remote) = lab.at(b).register(Box::new(vec![0u8; 3000]), Rights::READ);

@@ -3,7 +3,7 @@ use sctp_btl_sim::proto::{Fault, PeerChange};
 use std::time::Duration;
 
 #[test]
-fn schedule_07_a_peer_that_computes_through_the_redial_is_not_dead() {
+fn a_peer_that_computes_through_the_redial_is_not_dead() {
     each(ALL, |lab| {
         let (a, b) = lab.connected("");
         lab.sim.pause(b);
@@ -17,7 +17,7 @@ fn schedule_07_a_peer_that_computes_through_the_redial_is_not_dead() {
 }
 
 #[test]
-fn schedule_07_a_deadline_that_passed_while_we_computed_ends_nobody() {
+fn a_deadline_that_passed_while_we_computed_ends_nobody() {
     each(ALL, |lab| {
         let (a, b) = lab.connected("");
         lab.sim.partition(a, b);
@@ -35,7 +35,7 @@ fn schedule_07_a_deadline_that_passed_while_we_computed_ends_nobody() {
 }
 
 #[test]
-fn schedule_07_a_dial_that_came_up_and_broke_while_we_computed_is_no_fresh_failure() {
+fn a_dial_that_came_up_and_broke_while_we_computed_is_no_fresh_failure() {
     each(ALL, |lab| {
         let (a, b) = lab.pair("");
         lab.send(a, b, b"patience");
@@ -52,7 +52,7 @@ fn schedule_07_a_dial_that_came_up_and_broke_while_we_computed_is_no_fresh_failu
 }
 
 #[test]
-fn schedule_07_ranks_that_poll_rarely_still_shake_hands() {
+fn ranks_that_poll_rarely_still_shake_hands() {
     each(ALL, |lab| {
         let (a, b) = lab.pair("");
         lab.send(a, b, b"from a");
@@ -70,7 +70,7 @@ fn schedule_07_ranks_that_poll_rarely_still_shake_hands() {
 }
 
 #[test]
-fn schedule_08_a_time_out_is_a_reason_to_redial_and_no_verdict() {
+fn a_time_out_is_a_reason_to_redial_and_no_verdict() {
     each(ALL, |lab| {
         let (a, b) = lab.connected("");
         lab.sim.partition(a, b);

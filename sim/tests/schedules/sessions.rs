@@ -32,12 +32,12 @@ fn give_up_and_resume(give_up: impl Fn(&mut Lab, NodeId, NodeId), is_why: fn(Cau
 }
 
 #[test]
-fn schedule_01_one_side_times_out_and_the_other_resumes() {
+fn one_side_times_out_and_the_other_resumes() {
     give_up_and_resume(|lab, _, _| lab.run(60), |why| matches!(why, Cause::Unreachable(_)));
 }
 
 #[test]
-fn schedule_01_one_side_removes_its_peer_and_the_other_resumes() {
+fn one_side_removes_its_peer_and_the_other_resumes() {
     let remove_and_add = |lab: &mut Lab, a, b| {
         let peer = lab.peer(a, b);
         lab.at(a).remove_peer(peer).unwrap();
@@ -48,7 +48,7 @@ fn schedule_01_one_side_removes_its_peer_and_the_other_resumes() {
 }
 
 #[test]
-fn schedule_02_stale_bytes_enter_a_new_association() {
+fn stale_bytes_enter_a_new_association() {
     let runs = each(ONE_TO_MANY, |lab| {
         let (a, b) = lab.connected("");
         lab.sim.pause(b);
@@ -65,7 +65,7 @@ fn schedule_02_stale_bytes_enter_a_new_association() {
 
 /// B's hello enters an association whose restart B has not read.
 #[test]
-fn schedule_02_a_stale_hello_costs_only_a_redial() {
+fn a_stale_hello_costs_only_a_redial() {
     for b_hears_a_first in [false, true] {
         calmly(ONE_TO_MANY, |lab| {
             let (a, b) = lab.pair("");
@@ -92,7 +92,7 @@ fn schedule_02_a_stale_hello_costs_only_a_redial() {
 
 /// The classic wire has no stamps, so later bytes must not follow the half frame.
 #[test]
-fn schedule_02_half_a_classic_frame_enters_a_restarted_association() {
+fn half_a_classic_frame_enters_a_restarted_association() {
     calmly(ONE_TO_MANY, |lab| {
         let (a, b) = lab.pair("wire=classic sndbuf=16k");
         lab.send(a, b, b"first");
@@ -116,7 +116,7 @@ fn schedule_02_half_a_classic_frame_enters_a_restarted_association() {
 }
 
 #[test]
-fn schedule_03_no_data_is_written_until_the_peer_has_resumed() {
+fn no_data_is_written_until_the_peer_has_resumed() {
     calmly(ALL, |lab| {
         let (a, b) = lab.connected("");
         lab.sim.reset(a, b);
@@ -135,7 +135,7 @@ fn schedule_03_no_data_is_written_until_the_peer_has_resumed() {
 }
 
 #[test]
-fn schedule_03_data_overtakes_the_hello() {
+fn data_overtakes_the_hello() {
     let runs = each(&[ONE_TO_ONE, PEELED], |lab| {
         let (a, b) = lab.pair("");
         for round in 0..5 {
@@ -158,7 +158,7 @@ fn schedule_03_data_overtakes_the_hello() {
 }
 
 #[test]
-fn schedule_04_the_tie_break_keeps_a_merged_association() {
+fn the_tie_break_keeps_a_merged_association() {
     let runs = each(ONE_TO_MANY, |lab| {
         let (a, b) = lab.pair("");
         lab.send(a, b, b"from a");
@@ -173,7 +173,7 @@ fn schedule_04_the_tie_break_keeps_a_merged_association() {
 
 /// The kernel answers B's dial with `EISCONN`.
 #[test]
-fn schedule_04_a_dial_joins_the_association_that_is_already_there() {
+fn a_dial_joins_the_association_that_is_already_there() {
     for b_has_read_of_it in [false, true] {
         each(ONE_TO_MANY, |lab| {
             let (a, b) = lab.pair("");
@@ -197,7 +197,7 @@ fn schedule_04_a_dial_joins_the_association_that_is_already_there() {
 }
 
 #[test]
-fn schedule_04_a_redial_replaces_the_lower_names_half_open_connection() {
+fn a_redial_replaces_the_lower_names_half_open_connection() {
     calmly(&[TCP, ONE_TO_ONE], |lab| {
         let (a, b) = lab.connected("");
         lab.sim.reset_oneway(b, a);
@@ -209,7 +209,7 @@ fn schedule_04_a_redial_replaces_the_lower_names_half_open_connection() {
 }
 
 #[test]
-fn schedule_05_peel_off_blocks_the_redial() {
+fn peel_off_blocks_the_redial() {
     let runs = each(&[PEELED], |lab| {
         let (a, b) = lab.connected("");
         // Removal closes in order, which cannot finish while the path is dead.
@@ -228,7 +228,7 @@ fn schedule_05_peel_off_blocks_the_redial() {
 }
 
 #[test]
-fn schedule_05_a_restart_arrives_on_the_peeled_descriptor() {
+fn a_restart_arrives_on_the_peeled_descriptor() {
     calmly(&[PEELED], |lab| {
         let (a, b) = lab.connected("");
         assert_eq!(lab.sim.stats().peel_offs, 2);
@@ -241,7 +241,7 @@ fn schedule_05_a_restart_arrives_on_the_peeled_descriptor() {
 }
 
 #[test]
-fn schedule_06_close_keeps_the_last_message() {
+fn close_keeps_the_last_message() {
     for bytes_before_the_reset in [0, 20, 1000, 3030, 3050] {
         each(ALL, |lab| {
             let (a, b) = lab.connected("");
@@ -258,7 +258,7 @@ fn schedule_06_close_keeps_the_last_message() {
 }
 
 #[test]
-fn schedule_06_the_deadline_of_close_reports_an_unknown_outcome() {
+fn the_deadline_of_close_reports_an_unknown_outcome() {
     each(ALL, |lab| {
         let (a, b) = lab.connected("");
         lab.sim.pause(b);
@@ -273,7 +273,7 @@ fn schedule_06_the_deadline_of_close_reports_an_unknown_outcome() {
 }
 
 #[test]
-fn schedule_06_a_crash_does_not_look_like_a_goodbye() {
+fn a_crash_does_not_look_like_a_goodbye() {
     each(ALL, |lab| {
         let (a, b) = lab.connected("");
         lab.sim.crash(b);
