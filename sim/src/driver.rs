@@ -3,7 +3,9 @@
 
 use crate::ids::{EndId, NodeId};
 use crate::journal::Journal;
-use crate::kernel::{Item, Kernel, Room};
+use crate::kernel::end::Item;
+use crate::kernel::sockets::Room;
+use crate::kernel::system::Kernel;
 use sctp_btl_proto::io::{Action, AssocId, ConnId, Input, Link, Origin, Socket};
 use sctp_btl_proto::{Carrier, Fault, Transport};
 use std::collections::{BTreeMap, BTreeSet};
@@ -30,6 +32,8 @@ pub(crate) struct Process {
     /// Bytes read since the last look for an action, and the most that this has been.
     burst: usize,
     pub(crate) longest_burst: usize,
+    /// The size of the largest offer that was held.
+    pub(crate) longest_hold: usize,
 }
 
 impl Process {
@@ -43,6 +47,7 @@ impl Process {
             overdue: 0,
             burst: 0,
             longest_burst: 0,
+            longest_hold: 0,
         }
     }
 
@@ -66,26 +71,29 @@ pub(crate) struct Driver<'a> {
 impl Driver<'_> {
     /// Reads, and fires timers once nothing is left to read.
     pub(crate) fn turn(&mut self) {
-        self.kernel.stats.turns += 1;
+        self.kernel.net.stats.turns += 1;
         for (conn, bytes) in std::mem::take(&mut self.process.completions) {
             self.handle(Input::Written(conn, bytes));
         }
         self.report_room();
         self.accept();
         let mut sockets: Vec<Option<ConnId>> = vec![None];
-        let ready =
-            self.process.descriptors.iter().filter(|(_, end)| self.kernel.peek(**end).is_some());
+        let ready = self
+            .process
+            .descriptors
+            .iter()
+            .filter(|(_, end)| self.kernel.sockets()[**end].peek().is_some());
         sockets.extend(ready.map(|(&conn, _)| Some(conn)));
-        let first = self.kernel.dice.below(sockets.len());
+        let first = self.kernel.net.dice.below(sockets.len());
         sockets.rotate_left(first);
         let mut drained = true;
         for socket in sockets {
             drained &= self.drain(socket);
         }
-        let now = self.kernel.now();
+        let now = self.kernel.net.now();
         let due = |transport: &Transport| transport.poll_timeout().is_some_and(|at| at <= now);
         if !drained {
-            self.kernel.wake(self.node);
+            self.kernel.net.wake(self.node);
         } else if due(&self.process.transport) {
             self.handle(Input::Timeout);
             self.process.overdue =
@@ -97,13 +105,13 @@ impl Driver<'_> {
     /// Makes the calls that the transport asks for, and arranges the next wake-up.
     pub(crate) fn flush(&mut self) {
         self.write_all();
-        if !self.kernel.weather.spinning && !self.process.transport.has_events() {
-            let _ = self.process.transport.handle(self.kernel.now(), Input::Idle);
+        if !self.kernel.net.weather.spinning && !self.process.transport.has_events() {
+            let _ = self.process.transport.handle(self.kernel.net.now(), Input::Idle);
             self.write_all();
         }
         match self.process.transport.poll_timeout() {
-            Some(at) if at > self.kernel.now() => self.kernel.wake_at(self.node, at),
-            Some(_) => self.kernel.wake(self.node),
+            Some(at) if at > self.kernel.net.now() => self.kernel.net.wake_at(self.node, at),
+            Some(_) => self.kernel.net.wake(self.node),
             None => {}
         }
     }
@@ -120,13 +128,13 @@ impl Driver<'_> {
     }
 
     fn trace(&mut self, what: fmt::Arguments<'_>) {
-        self.journal.trace(self.kernel.now(), self.node, format_args!("    {what}"));
+        self.journal.trace(self.kernel.net.now(), self.node, format_args!("    {what}"));
     }
 
     /// False if the transport no longer knows the link.
     fn handle(&mut self, input: Input) -> bool {
-        let known = self.process.transport.handle(self.kernel.now(), input).is_ok();
-        self.kernel.stats.late_events += u64::from(!known);
+        let known = self.process.transport.handle(self.kernel.net.now(), input).is_ok();
+        self.kernel.net.stats.late_events += u64::from(!known);
         self.trace(format_args!("{input:?}{}", if known { "" } else { " (stale)" }));
         known
     }
@@ -134,7 +142,7 @@ impl Driver<'_> {
     fn end(&self, link: Link) -> Option<EndId> {
         match link {
             Link::Own(conn) => self.process.descriptors.get(&conn).copied(),
-            Link::Shared(association) => self.kernel.find(self.node, association),
+            Link::Shared(association) => self.kernel.sockets().find(self.node, association),
         }
     }
 
@@ -145,10 +153,10 @@ impl Driver<'_> {
     fn report_room(&mut self) {
         for socket in std::mem::take(&mut self.process.blocked) {
             let full = match socket {
-                Socket::Shared => !self.kernel.shared_has_room(self.node),
-                Socket::Own(conn) => {
-                    self.end(Link::Own(conn)).is_some_and(|end| self.kernel.room(end) == Room::Full)
-                }
+                Socket::Shared => !self.kernel.sockets().shared_has_room(self.node),
+                Socket::Own(conn) => self
+                    .end(Link::Own(conn))
+                    .is_some_and(|end| self.kernel.sockets().room(end) == Room::Full),
             };
             if full {
                 self.process.blocked.push(socket);
@@ -159,13 +167,13 @@ impl Driver<'_> {
     }
 
     fn accept(&mut self) {
-        while self.kernel.has_callers(self.node) {
+        while self.kernel.sockets().has_callers(self.node) {
             if !self.has_descriptor() {
                 self.handle(Input::OutOfDescriptors);
-                return self.kernel.wake_at(self.node, self.kernel.now() + ACCEPT_RETRY);
+                return self.kernel.net.wake_at(self.node, self.kernel.net.now() + ACCEPT_RETRY);
             }
             let (end, info) = self.kernel.accept(self.node).expect("the backlog has a caller");
-            let conn = self.process.transport.accept(self.kernel.now(), info);
+            let conn = self.process.transport.accept(self.kernel.net.now(), info);
             self.trace(format_args!("accepted {conn:?}: {info:?}"));
             self.adopt(conn, end);
         }
@@ -181,14 +189,19 @@ impl Driver<'_> {
         while !self.process.unread.contains(&conn) {
             let end = match conn {
                 Some(conn) => self.end(Link::Own(conn)),
-                None => self.kernel.next_shared(self.node),
+                None => self.kernel.sockets().next_shared(self.node),
             };
-            let Some(end) = end.filter(|&end| self.kernel.peek(end).is_some()) else { break };
-            if self.kernel.dice.chance(self.kernel.weather.splits / 4.0) {
+            let Some(end) = end.filter(|&end| self.kernel.sockets()[end].peek().is_some()) else {
+                break;
+            };
+            if self.kernel.net.dice.chance(self.kernel.net.weather.splits / 4.0) {
                 return false;
             }
-            self.read(end, conn.map_or(Link::Shared(self.kernel.association(end)), Link::Own));
-            if self.kernel.dice.chance(0.5) {
+            self.read(
+                end,
+                conn.map_or(Link::Shared(self.kernel.sockets()[end].association()), Link::Own),
+            );
+            if self.kernel.net.dice.chance(0.5) {
                 while self.act() {}
             }
         }
@@ -196,11 +209,11 @@ impl Driver<'_> {
     }
 
     fn read(&mut self, end: EndId, link: Link) {
-        if let Some(&Item::Data { stamp, .. }) = self.kernel.peek(end) {
-            let stamp = if self.kernel.is_stream(end) { 0 } else { stamp };
+        if let Some(&Item::Data { stamp, .. }) = self.kernel.sockets()[end].peek() {
+            let stamp = if self.kernel.sockets()[end].is_stream() { 0 } else { stamp };
             return self.read_bytes(end, Origin::record(link, stamp));
         }
-        if self.kernel.dice.chance(0.5) {
+        if self.kernel.net.dice.chance(0.5) {
             // A real driver learns that it read a notification only after the read.
             if let Ok(mut buffer) = self.process.transport.recv_buf(link.socket()) {
                 buffer
@@ -220,28 +233,29 @@ impl Driver<'_> {
     }
 
     fn read_bytes(&mut self, end: EndId, origin: Origin) {
-        let (now, weather) = (self.kernel.now(), self.kernel.weather);
-        let Some(Item::Data { bytes, .. }) = self.kernel.peek(end) else { return };
+        let (now, weather) = (self.kernel.net.now(), self.kernel.net.weather);
+        let Some(Item::Data { bytes, .. }) = self.kernel.sockets()[end].peek() else { return };
         let first = bytes.len();
-        let mut most = self.kernel.dice.shorten(weather.splits, first);
-        let buffer = match self.kernel.dice.chance(weather.completions) {
+        let mut most = self.kernel.net.dice.shorten(weather.splits, first);
+        let buffer = match self.kernel.net.dice.chance(weather.completions) {
             true => None,
             false => self.process.transport.recv_buf(origin.link.socket()).ok(),
         };
         let Some(mut buffer) = buffer else {
             let Some(Item::Data { bytes, .. }) = self.kernel.read(end, most) else { return };
             self.process.count_read(most);
-            let known = self.process.transport.receive(now, origin, bytes).is_ok();
-            self.kernel.stats.late_events += u64::from(!known);
+            // A buffer of its own, since a slice would keep the sender's whole write alive.
+            let known = self.process.transport.receive(now, origin, bytes.to_vec().into()).is_ok();
+            self.kernel.net.stats.late_events += u64::from(!known);
             return self.trace(format_args!("handed in {most} bytes of {origin:?}"));
         };
-        if most == first && self.kernel.is_stream(end) {
+        if most == first && self.kernel.sockets()[end].is_stream() {
             most = usize::MAX;
         }
         let mut filled = 0;
         for mut slice in buffer.slices() {
             while !slice.is_empty() && filled < most {
-                let Some(Item::Data { .. }) = self.kernel.peek(end) else { break };
+                let Some(Item::Data { .. }) = self.kernel.sockets()[end].peek() else { break };
                 let wanted = slice.len().min(most - filled);
                 let Some(Item::Data { bytes, .. }) = self.kernel.read(end, wanted) else { break };
                 slice.split_off_mut(..bytes.len()).expect("it fits").copy_from_slice(&bytes);
@@ -256,7 +270,7 @@ impl Driver<'_> {
 
     fn act(&mut self) -> bool {
         self.process.burst = 0;
-        let Some(action) = self.process.transport.poll_action(self.kernel.now()) else {
+        let Some(action) = self.process.transport.poll_action(self.kernel.net.now()) else {
             return false;
         };
         self.trace(format_args!("{action:?}"));
@@ -271,7 +285,7 @@ impl Driver<'_> {
             Action::StopReading(socket) => drop(self.process.unread.insert(conn_of(socket))),
             Action::StartReading(socket) => {
                 self.process.unread.remove(&conn_of(socket));
-                self.kernel.wake(self.node);
+                self.kernel.net.wake(self.node);
             }
             _ => panic!("the simulator does not know {action:?}"),
         }
@@ -286,7 +300,7 @@ impl Driver<'_> {
         };
         match dialled {
             Ok((end, new)) if shared => {
-                let association = self.kernel.association(end);
+                let association = self.kernel.sockets()[end].association();
                 if !self.handle(Input::Dialled { conn, association }) && new {
                     self.kernel.abort(end);
                 }
@@ -317,22 +331,22 @@ impl Driver<'_> {
     }
 
     fn transmit(&mut self) -> bool {
-        let (node, weather) = (self.node, self.kernel.weather);
+        let (node, weather) = (self.node, self.kernel.net.weather);
         let Some(offer) = self.process.transport.poll_transmit() else { return false };
         let (link, stream, stamp, size) =
             (offer.link(), offer.stream(), offer.stamp(), offer.size());
         let end = match link {
             Link::Own(conn) => self.process.descriptors.get(&conn).copied(),
-            Link::Shared(association) => self.kernel.find(node, association),
+            Link::Shared(association) => self.kernel.sockets().find(node, association),
         };
         let end = end.unwrap_or_else(|| panic!("{node} wrote to {link:?}, which it does not have"));
         let blocked = self.process.blocked.contains(&link.socket());
         assert!(!blocked, "{node} wrote to {link:?}, which is blocked");
-        if self.kernel.dice.chance(weather.refusals / 4.0) {
+        if self.kernel.net.dice.chance(weather.refusals / 4.0) {
             return true;
         }
-        let room = match self.kernel.room(end) {
-            Room::For(room) if !self.kernel.dice.chance(weather.refusals) => room,
+        let room = match self.kernel.sockets().room(end) {
+            Room::For(room) if !self.kernel.net.dice.chance(weather.refusals) => room,
             Room::Broken => {
                 offer.failed();
                 self.trace(format_args!("write to {link:?} failed"));
@@ -341,21 +355,22 @@ impl Driver<'_> {
             room => {
                 offer.blocked();
                 self.process.blocked.push(link.socket());
-                self.kernel.stats.refused_writes += 1;
+                self.kernel.net.stats.refused_writes += 1;
                 if room != Room::Full {
-                    self.kernel.wake(node);
+                    self.kernel.net.wake(node);
                 }
                 self.trace(format_args!("write to {link:?} would block"));
                 return true;
             }
         };
-        let splits = if self.kernel.is_stream(end) { weather.splits } else { 0.0 };
-        let len = self.kernel.dice.shorten(splits, size.min(room));
-        self.kernel.stats.partial_writes += u64::from(len < size);
-        let bytes = if self.kernel.dice.chance(weather.completions) {
+        let splits = if self.kernel.sockets()[end].is_stream() { weather.splits } else { 0.0 };
+        let len = self.kernel.net.dice.shorten(splits, size.min(room));
+        self.kernel.net.stats.partial_writes += u64::from(len < size);
+        let bytes = if self.kernel.net.dice.chance(weather.completions) {
             let held = offer.hold();
+            self.process.longest_hold = self.process.longest_hold.max(size);
             self.process.completions.push((held.conn(), len));
-            self.kernel.wake(node);
+            self.kernel.net.wake(node);
             gather(held.slices(), size, len)
         } else {
             let bytes = gather(offer.slices(), size, len);

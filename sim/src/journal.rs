@@ -1,6 +1,6 @@
 //! The digest of a run, and its trace.
 
-use crate::NodeId;
+use crate::ids::NodeId;
 use fnv::FnvHasher;
 use sctp_btl_proto::{Event, Time};
 use std::fmt;

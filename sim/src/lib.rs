@@ -40,10 +40,12 @@
 mod agenda;
 mod dice;
 mod driver;
-mod faults;
 mod ids;
 mod journal;
 mod kernel;
+mod links;
+mod network;
+mod node;
 mod routes;
 mod run;
 mod sim;
@@ -51,7 +53,7 @@ mod stats;
 mod weather;
 
 pub use ids::NodeId;
-pub use run::{Report, Violation, run, run_traced};
+pub use run::{Report, Violation, run, run_traced, run_weighed};
 pub use sctp_btl_proto as proto;
 pub use sim::{Sim, Wake};
 pub use stats::Stats;

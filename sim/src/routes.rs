@@ -1,6 +1,6 @@
 //! Which host an address leads to, and which packets get there.
 
-use crate::NodeId;
+use crate::ids::NodeId;
 use sctp_btl_proto::{Host, Interface};
 use std::collections::BTreeSet;
 use std::net::{IpAddr, SocketAddr};
@@ -27,6 +27,8 @@ pub(crate) struct Obstacles {
     pub(crate) partitions: BTreeSet<(NodeId, NodeId)>,
     pub(crate) holds: BTreeSet<(NodeId, NodeId)>,
     pub(crate) cuts: BTreeSet<IpAddr>,
+    /// Addresses that only send.
+    pub(crate) deaf: BTreeSet<IpAddr>,
     pub(crate) firewalls: BTreeSet<NodeId>,
 }
 
@@ -74,9 +76,11 @@ impl Routes {
     }
 
     pub(crate) fn carries(&self, route: Route) -> bool {
-        let Obstacles { partitions, cuts, firewalls, .. } = &self.obstacles;
+        let Obstacles { partitions, cuts, deaf, firewalls, .. } = &self.obstacles;
         let either = |set: &BTreeSet<NodeId>| set.contains(&route.from) || set.contains(&route.to);
-        let cut = cuts.contains(&route.local) || cuts.contains(&route.remote);
+        let cut = cuts.contains(&route.local)
+            || cuts.contains(&route.remote)
+            || deaf.contains(&route.remote);
         !(partitions.contains(&(route.from, route.to))
             || either(&self.powered_off)
             || route.sctp && either(firewalls)

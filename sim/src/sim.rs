@@ -1,16 +1,22 @@
-//! Nodes, timers and the loop.
+//! The simulation that a user holds: its nodes, its faults and its loop.
 
 use crate::agenda::Task;
 use crate::driver::{Driver, Process};
+use crate::ids::NodeId;
 use crate::journal::Journal;
-use crate::kernel::Kernel;
-use crate::{NodeId, Stats, Weather};
+use crate::kernel::system::Kernel;
+use crate::network::Network;
+use crate::node::Node;
+use crate::routes::Obstacles;
+use crate::stats::Stats;
+use crate::weather::Weather;
 use sctp_btl_proto::{
-    Auth, Card, CarrierChoice, Config, ConfigError, Event, Host, Interface, Name, PeerError,
-    PeerId, Time, Transport,
+    Auth, Card, Carrier, CarrierChoice, Config, ConfigError, Event, Host, Interface, Name,
+    PeerError, PeerId, Time, Transport,
 };
 use std::collections::VecDeque;
-use std::net::Ipv4Addr;
+use std::fmt;
+use std::net::{IpAddr, Ipv4Addr};
 use std::time::Duration;
 
 /// Why a node's application should run.
@@ -23,20 +29,6 @@ pub enum Wake {
     Timer(u64),
 }
 
-#[derive(Debug)]
-pub(crate) struct Node {
-    pub(crate) config: Config,
-    pub(crate) auth: Auth,
-    card: Card,
-    pub(crate) process: Option<Process>,
-    /// How often it has crashed. A timer belongs to one life.
-    pub(crate) life: u32,
-    pub(crate) paused: bool,
-    pub(crate) neglected: bool,
-    pub(crate) timers: VecDeque<u64>,
-    active: bool,
-}
-
 /// Nodes, the network between them, and a virtual clock.
 ///
 /// The same seed and the same calls give the same run. A [`NodeId`] of another simulation means the
@@ -44,9 +36,9 @@ pub(crate) struct Node {
 /// has an example.
 #[derive(Debug)]
 pub struct Sim {
-    pub(crate) kernel: Kernel,
-    pub(crate) nodes: Vec<Node>,
-    pub(crate) journal: Journal,
+    kernel: Kernel,
+    nodes: Vec<Node>,
+    journal: Journal,
     /// Nodes that may have events or output.
     active: VecDeque<NodeId>,
 }
@@ -63,7 +55,7 @@ impl Sim {
     /// An empty network, in weather of your choice.
     pub fn with_weather(seed: u64, weather: Weather) -> Sim {
         Sim {
-            kernel: Kernel::new(seed, weather),
+            kernel: Kernel::new(Network::new(seed, weather)),
             nodes: Vec::new(),
             journal: Journal::default(),
             active: VecDeque::new(),
@@ -111,23 +103,27 @@ impl Sim {
     ) -> Result<NodeId, ConfigError> {
         host.sctp &= config.carrier() != CarrierChoice::Tcp;
         host.tcp &= config.carrier() != CarrierChoice::Sctp;
-        let seed = self.kernel.dice.seed();
-        let transport = Transport::new(config.clone(), host.clone(), auth.clone(), seed)?;
+        let seed = self.kernel.net.dice.seed();
+        let state = Node::start(config, host.clone(), auth, seed)?;
         let node = NodeId(self.nodes.len());
-        self.kernel.routes.hosts.push(host);
-        self.kernel.listen(node, &config);
-        self.nodes.push(Node {
-            config,
-            auth,
-            card: transport.card().clone(),
-            process: Some(Process::new(transport)),
-            life: 0,
-            paused: false,
-            neglected: false,
-            timers: VecDeque::new(),
-            active: false,
-        });
+        self.kernel.net.routes.hosts.push(host);
+        self.kernel.listen(node, &state.config);
+        self.nodes.push(state);
         Ok(node)
+    }
+
+    /// Gives an address's link a rate in each direction, or none with 0, and a one-way delay.
+    ///
+    /// All connections through the address share its queue. A packet passes the links at both of
+    /// its ends, and the weather's latency comes on top. [`heal`](Sim::heal) leaves this as it is.
+    pub fn shape(&mut self, address: IpAddr, bits_per_second: u64, delay: Duration) {
+        self.note(format_args!("shape {address} to {bits_per_second} bit/s and {delay:?}"));
+        self.kernel.net.links.shape(address, bits_per_second, delay);
+    }
+
+    /// The bytes of data that have gone between this address and other machines, both ways.
+    pub fn carried(&self, address: IpAddr) -> u64 {
+        self.kernel.net.links.carried(address)
     }
 
     /// The node's card, which is the same in each of its lives.
@@ -159,12 +155,12 @@ impl Sim {
     /// Wakes the node with `token` after a delay. A pause holds the timer back; a crash cancels it.
     pub fn set_timer(&mut self, node: NodeId, after: Duration, token: u64) {
         let life = self.nodes[node.0].life;
-        self.kernel.agenda.add(self.now() + after, Task::Timer { node, life, token });
+        self.kernel.net.agenda.add(self.now() + after, Task::Timer { node, life, token });
     }
 
     /// The virtual clock, which starts at zero.
     pub fn now(&self) -> Time {
-        self.kernel.now()
+        self.kernel.net.now()
     }
 
     /// Runs the network until a node's application has something to do. If none has by `until`,
@@ -178,13 +174,12 @@ impl Sim {
                 if let Some(wake) = self.attend(node) {
                     return Some((node, wake));
                 }
-                self.nodes[node.0].active = false;
                 self.active.pop_front();
             }
-            match self.kernel.agenda.next(until)? {
+            match self.kernel.net.agenda.next(until)? {
                 Task::Tick(end) => self.kernel.tick(end),
                 Task::Reset(end) => self.kernel.reset_arrives(end),
-                Task::Turn(node) if self.kernel.turn_is_due(node) => {
+                Task::Turn(node) if self.kernel.net.turn_is_due(node) => {
                     if let Some(mut driver) = self.driver(node) {
                         driver.turn();
                         self.activate(node);
@@ -206,7 +201,7 @@ impl Sim {
 
     /// What the network has done so far.
     pub fn stats(&self) -> Stats {
-        self.kernel.stats
+        self.kernel.net.stats
     }
 
     /// Passes a line of text for each event, fault and system call to `tracer`. The lines are for
@@ -215,8 +210,8 @@ impl Sim {
         self.journal.tracer = Some(Box::new(tracer));
     }
 
-    pub(crate) fn activate(&mut self, node: NodeId) {
-        if !std::mem::replace(&mut self.nodes[node.0].active, true) {
+    fn activate(&mut self, node: NodeId) {
+        if !self.active.contains(&node) {
             self.active.push_back(node);
         }
     }
@@ -246,5 +241,163 @@ impl Sim {
         })?;
         self.journal.event(self.now(), node, &event);
         Some(Wake::Event(event))
+    }
+}
+
+/// Faults of the network. Those that last do so until [`heal`](Sim::heal).
+impl Sim {
+    /// Drops every packet between two nodes. Their connections time out if it lasts.
+    pub fn partition(&mut self, a: NodeId, b: NodeId) {
+        self.partition_oneway(a, b);
+        self.partition_oneway(b, a);
+    }
+
+    /// Drops packets in one direction. Data still arrives in the other, and is not acknowledged.
+    pub fn partition_oneway(&mut self, from: NodeId, to: NodeId) {
+        self.obstruct(format_args!("partition {from} from {to}")).partitions.insert((from, to));
+    }
+
+    /// Drops every packet to or from one address. SCTP fails over to the other paths, if any.
+    pub fn cut(&mut self, address: IpAddr) {
+        self.obstruct(format_args!("cut {address}")).cuts.insert(address);
+    }
+
+    /// Drops every packet to one address. Its own still arrive, and are not acknowledged.
+    pub fn cut_incoming(&mut self, address: IpAddr) {
+        self.obstruct(format_args!("cut what comes to {address}")).deaf.insert(address);
+    }
+
+    /// Puts the node behind a firewall that silently drops SCTP.
+    pub fn drop_sctp(&mut self, node: NodeId) {
+        self.obstruct(format_args!("drop SCTP at {node}")).firewalls.insert(node);
+    }
+
+    /// Holds data back in one direction. Dials succeed and connections stay up.
+    pub fn hold(&mut self, from: NodeId, to: NodeId) {
+        self.obstruct(format_args!("hold {from} to {to}")).holds.insert((from, to));
+    }
+
+    /// Ends a [`hold`](Sim::hold).
+    pub fn release(&mut self, from: NodeId, to: NodeId) {
+        self.obstruct(format_args!("release {from} to {to}")).holds.remove(&(from, to));
+    }
+
+    /// Resets the connections between two nodes, at both ends. What was in flight is lost.
+    pub fn reset(&mut self, a: NodeId, b: NodeId) {
+        self.reset_oneway(a, b);
+        self.reset_oneway(b, a);
+    }
+
+    /// Resets `node`'s end only. The other is left half-open, so that a one-to-many redial
+    /// arrives as a restart.
+    pub fn reset_oneway(&mut self, node: NodeId, peer: NodeId) {
+        self.note(format_args!("reset {node}'s connections to {peer}"));
+        self.kernel.sever(node, peer);
+    }
+
+    /// Resets one connection, once, when `bytes` more have gone from one node to the other.
+    pub fn reset_after(&mut self, from: NodeId, to: NodeId, bytes: usize) {
+        self.note(format_args!("reset after {bytes} bytes from {from} to {to}"));
+        self.kernel.net.fuses.insert((from, to), bytes);
+    }
+
+    /// Ends every partition, cut, firewall and hold, and calls off pending resets. Nodes that are
+    /// paused or have crashed stay so.
+    pub fn heal(&mut self) {
+        *self.obstruct(format_args!("heal")) = Obstacles::default();
+        self.kernel.net.fuses.clear();
+    }
+
+    /// A stranger connects to the node, says `bytes`, and stays. Either style of SCTP reaches
+    /// either; nothing happens if the node does not listen on the carrier.
+    pub fn intrude(&mut self, node: NodeId, carrier: Carrier, bytes: &[u8]) {
+        self.note(format_args!("a stranger says {} bytes to {node}", bytes.len()));
+        self.kernel.intrude(node, carrier.is_sctp(), bytes);
+    }
+
+    /// Slips `bytes` into a connection as if `from` had written them. False if none is up.
+    pub fn inject(&mut self, from: NodeId, to: NodeId, bytes: &[u8]) -> bool {
+        self.note(format_args!("inject {bytes:02x?} from {from} to {to}"));
+        self.kernel.inject(from, to, bytes)
+    }
+
+    fn obstruct(&mut self, what: fmt::Arguments<'_>) -> &mut Obstacles {
+        self.note(what);
+        self.kernel.routes_changed();
+        &mut self.kernel.net.routes.obstacles
+    }
+
+    pub(crate) fn note(&mut self, what: fmt::Arguments<'_>) {
+        self.journal.trace(self.now(), "sim", what);
+    }
+}
+
+/// Faults of a node.
+impl Sim {
+    /// Freezes the process, as if it were computing. Its kernel still accepts and buffers.
+    pub fn pause(&mut self, node: NodeId) {
+        self.note(format_args!("pause {node}"));
+        self.nodes[node.0].paused = true;
+    }
+
+    /// The node's driver keeps running, but its application takes no events.
+    pub fn neglect(&mut self, node: NodeId) {
+        self.note(format_args!("{node} takes no events"));
+        self.nodes[node.0].neglected = true;
+    }
+
+    /// Ends a [`pause`](Sim::pause) or [`neglect`](Sim::neglect).
+    pub fn resume(&mut self, node: NodeId) {
+        self.note(format_args!("resume {node}"));
+        self.nodes[node.0].paused = false;
+        self.nodes[node.0].neglected = false;
+        self.kernel.net.wake(node);
+        self.activate(node);
+    }
+
+    /// Kills the process. Its kernel closes its sockets and refuses dials.
+    pub fn crash(&mut self, node: NodeId) {
+        self.note(format_args!("crash {node}"));
+        self.nodes[node.0].stop();
+        self.kernel.exit(node);
+    }
+
+    /// Kills the process and its kernel. Nobody is told, and dials go unanswered.
+    pub fn power_off(&mut self, node: NodeId) {
+        self.note(format_args!("power off {node}"));
+        self.nodes[node.0].stop();
+        self.kernel.vanish(node);
+        self.kernel.net.routes.powered_off.insert(node);
+        self.kernel.routes_changed();
+    }
+
+    /// Starts the node again on the same port, crashing it first if it runs. Its transport is new:
+    /// [`introduce`](Sim::introduce) its peers again.
+    pub fn restart(&mut self, node: NodeId) {
+        if self.is_running(node) {
+            self.crash(node);
+        }
+        self.note(format_args!("restart {node}"));
+        let (host, seed) = (self.kernel.net.routes.host(node).clone(), self.kernel.net.dice.seed());
+        self.nodes[node.0].restart(host, seed);
+        self.kernel.listen(node, &self.nodes[node.0].config);
+        self.kernel.net.routes.powered_off.remove(&node);
+        self.kernel.routes_changed();
+    }
+}
+
+/// What the seeded run sees and does beyond the public calls.
+impl Sim {
+    pub(crate) fn kernel(&self) -> &Kernel {
+        &self.kernel
+    }
+
+    pub(crate) fn node(&self, node: NodeId) -> &Node {
+        &self.nodes[node.0]
+    }
+
+    /// Takes a process away, and leaves its sockets as they are.
+    pub(crate) fn seize(&mut self, node: NodeId) -> Option<Process> {
+        self.nodes[node.0].process.take()
     }
 }

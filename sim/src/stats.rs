@@ -28,4 +28,6 @@ pub struct Stats {
     pub partial_writes: u64,
     /// Times that SCTP data met a full receive buffer, which a real kernel answers with a drop.
     pub overruns: u64,
+    /// Times that a TCP sender found its receiver's window closed.
+    pub full_windows: u64,
 }

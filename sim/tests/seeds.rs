@@ -1,11 +1,21 @@
 //! The seeded run. `tests/run` takes it through thousands more seeds.
 
-use sctp_btl_sim::{Report, Stats, run, run_traced};
+use sctp_btl_sim::{Report, Stats, run, run_traced, run_weighed};
+
+fn weighed(seed: u64) -> Report {
+    run_weighed(seed, |work| allocation_counter::measure(work).bytes_current)
+        .unwrap_or_else(|violation| panic!("{violation}"))
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn on_demand_many_more_seeds_pass_on_the_scale() {
+    (500..20_000).map(weighed).for_each(drop);
+}
 
 #[test]
 fn the_first_seeds_pass_and_meet_the_networks_awkward_cases() {
-    let passed = |seed| run(seed).unwrap_or_else(|violation| panic!("{violation}"));
-    let reports: Vec<Report> = (0..500).map(passed).collect();
+    let reports: Vec<Report> = (0..500).map(weighed).collect();
     let met = |count: fn(&Stats) -> u64| reports.iter().any(|report| count(&report.stats) > 0);
     assert!(met(|stats| stats.merged_dials));
     assert!(met(|stats| stats.restarts));
@@ -15,6 +25,7 @@ fn the_first_seeds_pass_and_meet_the_networks_awkward_cases() {
     assert!(met(|stats| stats.late_events));
     assert!(met(|stats| stats.refused_writes));
     assert!(met(|stats| stats.partial_writes));
+    assert!(met(|stats| stats.full_windows));
     let total = |count: fn(&Report) -> u64| reports.iter().map(count).sum::<u64>();
     let failures = total(|report| report.failures);
     assert!(failures > 0 && failures * 4 < total(|report| report.messages + report.transfers));

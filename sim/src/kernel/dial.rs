@@ -1,105 +1,123 @@
 //! How connections begin: dials, accepts, merged dials and restarts.
 
-use super::{EndId, Item, Kernel, Owner, RTO, State, cost};
-use crate::NodeId;
+use super::end::{Item, Owner, RTO, State};
+use super::sockets::Sockets;
+use crate::ids::{EndId, NodeId};
+use crate::network::Network;
 use crate::routes::Route;
 use sctp_btl_proto::io::{LinkInfo, PathState};
 use sctp_btl_proto::{Bytes, Carrier, Fault};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::time::Duration;
 
 /// Unanswered attempts after which the kernel gives a dial up.
 const DIAL_TRIES: usize = 12;
 const STRANGER: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::new(192, 0, 2, 1)), 4000);
 
-impl Kernel {
-    /// `connect`, or `connectx`. The flag is false if an association already led there.
-    pub(crate) fn dial(
+/// The kernels of a caller and a listener, while they set a connection up.
+pub(super) struct Switchboard<'a> {
+    pub(super) sockets: &'a mut Sockets,
+    pub(super) net: &'a mut Network,
+}
+
+impl Switchboard<'_> {
+    pub(super) fn dial(
         &mut self,
         node: NodeId,
         carrier: Carrier,
         bound: Option<IpAddr>,
         remote: &[SocketAddr],
     ) -> Result<(EndId, bool), Fault> {
-        self.stats.dials += 1;
-        let host = self.routes.host(node);
+        let (routes, host) = (&self.net.routes, self.net.routes.host(node));
         assert!(if carrier.is_sctp() { host.sctp } else { host.tcp }, "{node} has no {carrier}");
-        assert!(bound.is_none_or(|ip| self.routes.owns(node, ip)), "{node} has no {bound:?}");
-        let mut port = 32_768 + (self.ends.len() % 28_000) as u16;
+        assert!(bound.is_none_or(|ip| routes.owns(node, ip)), "{node} has no {bound:?}");
+        let mut port = 32_768 + (self.sockets.opened() % 28_000) as u16;
         if carrier == Carrier::SctpOneToMany {
             port = host.port;
             match self.association_to(node, port, remote) {
-                Some(id) if self.ends[id.0].owner == Owner::Shared => return Ok((id, false)),
+                Some(id) if self.sockets[id].owner == Owner::Shared => return Ok((id, false)),
                 Some(_) => {
-                    self.stats.blocked_dials += 1;
+                    self.net.stats.blocked_dials += 1;
                     return Err(Fault::Busy);
                 }
                 None => {}
             }
         }
-        let id = self.open(node, carrier, port, State::Dialling { tries: 0 });
-        self.ends[id.0].remote = remote.to_vec();
-        self.ends[id.0].bound = bound;
-        self.tick_soon(id);
+        let id = self.sockets.open(node, carrier, port, State::Dialling { tries: 0 });
+        (self.sockets[id].remote, self.sockets[id].bound) = (remote.to_vec(), bound);
+        let round_trip = match self.aim(id, remote[0]) {
+            Ok(Some(route)) => self.net.delay(route) * 2,
+            _ => Duration::ZERO,
+        };
+        let at = self.net.soon() + round_trip;
+        self.sockets[id].tick_at(self.net, at);
         Ok((id, true))
     }
 
     /// The association from this port to any of these addresses. The kernel allows only one.
     fn association_to(&self, node: NodeId, port: u16, remote: &[SocketAddr]) -> Option<EndId> {
-        self.stacks[node.index()].ends.iter().copied().find(|id| {
-            let end = &self.ends[id.0];
+        let found = self.sockets.ends_of(node).find(|end| {
             let leads_there = end.remote.iter().any(|address| remote.contains(address));
             end.carrier.is_sctp() && end.port == port && leads_there
-        })
+        });
+        found.map(|end| end.id)
+    }
+
+    /// The route of a dial to one of its addresses, if any machine has that.
+    fn aim(&self, id: EndId, address: SocketAddr) -> Result<Option<Route>, Fault> {
+        let (routes, end) = (&self.net.routes, &self.sockets[id]);
+        let (from, remote, sctp) = (end.node, address.ip(), end.carrier.is_sctp());
+        let local = end.bound.or_else(|| routes.source(from, remote)).ok_or(Fault::NoRoute)?;
+        Ok(routes.resolve(from, address).map(|to| Route { from, to, local, remote, sctp }))
     }
 
     /// One INIT or SYN, to the next of the dial's addresses.
     pub(super) fn knock(&mut self, id: EndId, tries: usize) {
-        let end = &self.ends[id.0];
-        let (from, sctp) = (end.node, end.carrier.is_sctp());
-        let address = end.remote[tries % end.remote.len()];
-        let Some(local) = end.bound.or_else(|| self.routes.source(from, address.ip())) else {
-            return self.die(id, Fault::NoRoute);
-        };
-        let route = self.routes.resolve(from, address);
-        let route = route.map(|to| Route { from, to, local, remote: address.ip(), sctp });
-        if let Some(route) = route.filter(|&route| self.routes.answers(route)) {
-            if !self.listens(route, address.port()) {
-                return self.die(id, Fault::ConnectionRefused);
+        if let Err(fault) = self.try_address(id, tries) {
+            self.sockets.kill(self.net, id, fault);
+        }
+    }
+
+    fn try_address(&mut self, id: EndId, tries: usize) -> Result<(), Fault> {
+        let address = self.sockets[id].remote[tries % self.sockets[id].remote.len()];
+        if let Some(route) = self.aim(id, address)?.filter(|&it| self.net.routes.answers(it)) {
+            let is_bound = self.net.routes.host(route.to).port == address.port()
+                && self.net.routes.binds(route.to, route.remote);
+            if !is_bound || !self.listens(route.to, route.sctp) {
+                return Err(Fault::ConnectionRefused);
             }
             if self.answer(id, route) {
-                return;
+                return Ok(());
             }
         }
         if tries == DIAL_TRIES {
-            return self.die(id, Fault::TimedOut);
+            return Err(Fault::TimedOut);
         }
-        self.ends[id.0].state = State::Dialling { tries: tries + 1 };
-        self.tick_at(id, self.now() + RTO * (1 + tries.min(2) as u32));
+        self.sockets[id].state = State::Dialling { tries: tries + 1 };
+        self.sockets[id].tick_at(self.net, self.net.now() + RTO * (1 + tries.min(2) as u32));
+        Ok(())
     }
 
-    fn listens(&self, route: Route, port: u16) -> bool {
-        let host = self.routes.host(route.to);
-        self.stacks[route.to.index()].listening
-            && host.port == port
-            && self.routes.binds(route.to, route.remote)
-            && if route.sctp { host.sctp } else { host.tcp }
+    fn listens(&self, node: NodeId, sctp: bool) -> bool {
+        let host = self.net.routes.host(node);
+        self.sockets.stack(node).listening && if sctp { host.sctp } else { host.tcp }
     }
 
     /// Joins a dial to the listener's kernel, unless an old association is still shutting down.
     fn answer(&mut self, id: EndId, route: Route) -> bool {
-        let port = self.routes.host(route.to).port;
+        let port = self.net.routes.host(route.to).port;
         let callers = self.addresses(id, route);
         let known = route.sctp.then(|| self.association_to(route.to, port, &callers)).flatten();
         let (other, news): (EndId, fn(LinkInfo) -> Item) = match known {
             None => (self.incoming(route.to, route.sctp), Item::Up),
-            Some(other) => match self.ends[other.0].state {
+            Some(other) => match self.sockets[other].state {
                 State::Dialling { .. } => {
-                    self.stats.merged_dials += 1;
+                    self.net.stats.merged_dials += 1;
                     (other, Item::Up)
                 }
                 State::Up => {
-                    self.stats.restarts += 1;
-                    self.drop_outbox(other);
+                    self.net.stats.restarts += 1;
+                    self.sockets.drop_outbox(other);
                     (other, Item::Restarted)
                 }
                 State::Closing | State::Dead => return false,
@@ -107,31 +125,31 @@ impl Kernel {
         };
         let theirs = self.join(other, id, route.back());
         let ours = self.join(id, other, route);
-        self.enqueue(other, news(theirs));
-        self.enqueue(id, Item::Up(ours));
+        self.sockets.enqueue(self.net, other, news(theirs));
+        self.sockets.enqueue(self.net, id, Item::Up(ours));
         true
     }
 
     fn incoming(&mut self, node: NodeId, sctp: bool) -> EndId {
-        let carrier = match (sctp, self.stacks[node.index()].one_to_one) {
+        let carrier = match (sctp, self.sockets.stack(node).one_to_one) {
             (false, _) => Carrier::Tcp,
             (true, true) => Carrier::SctpOneToOne,
             (true, false) => Carrier::SctpOneToMany,
         };
-        let id = self.open(node, carrier, self.routes.host(node).port, State::Up);
+        let id = self.sockets.open(node, carrier, self.net.routes.host(node).port, State::Up);
         if carrier != Carrier::SctpOneToMany {
-            self.stack(id).backlog.push_back(id);
+            self.sockets.home(id).backlog.push_back(id);
         }
         id
     }
 
     /// The addresses that an end tells the other about, the one in use first.
     fn addresses(&self, id: EndId, route: Route) -> Vec<SocketAddr> {
-        let end = &self.ends[id.0];
-        let interfaces = &self.routes.host(end.node).interfaces;
+        let end = &self.sockets[id];
+        let interfaces = &self.net.routes.host(end.node).interfaces;
         let others = interfaces.iter().map(|interface| interface.address).filter(|&ip| {
-            let twin =
-                self.routes.owns(route.to, ip) && !self.routes.same_machine(end.node, route.to);
+            let twin = self.net.routes.owns(route.to, ip)
+                && !self.net.routes.same_machine(end.node, route.to);
             end.carrier == Carrier::SctpOneToMany && ip != route.local && !twin
         });
         [route.local].into_iter().chain(others).map(|ip| SocketAddr::new(ip, end.port)).collect()
@@ -140,23 +158,23 @@ impl Kernel {
     fn join(&mut self, id: EndId, other: EndId, route: Route) -> LinkInfo {
         let remote = self.addresses(other, route.back());
         let mut paths = vec![(route, PathState::Up)];
-        if self.ends[id.0].carrier == Carrier::SctpOneToMany {
+        if self.sockets[id].carrier == Carrier::SctpOneToMany {
             paths.extend(remote[1..].iter().filter_map(|address| {
-                let local = self.routes.source(route.from, address.ip())?;
+                let local = self.net.routes.source(route.from, address.ip())?;
                 Some((Route { local, remote: address.ip(), ..route }, PathState::Up))
             }));
         }
-        let streams = self.stack(id).streams.min(self.stack(other).streams);
-        let end = &mut self.ends[id.0];
+        let streams = self.sockets.home(id).streams.min(self.sockets.home(other).streams);
+        let end = &mut self.sockets[id];
         (end.state, end.other, end.remote, end.paths) = (State::Up, Some(other), remote, paths);
         (end.streams, end.silent_since, end.orphaned_since) = (streams, None, None);
-        self.tick_soon(id);
+        end.tick_soon(self.net);
         self.link_info(id, route.local)
     }
 
     fn link_info(&self, id: EndId, local: IpAddr) -> LinkInfo {
-        let end = &self.ends[id.0];
-        let stack = &self.stacks[end.node.index()];
+        let end = &self.sockets[id];
+        let stack = self.sockets.stack(end.node);
         let mut info = LinkInfo::new(end.carrier);
         if end.carrier != Carrier::SctpOneToMany {
             info.local = Some(SocketAddr::new(local, end.port));
@@ -171,19 +189,22 @@ impl Kernel {
     }
 
     /// A connection from outside the job, which says `bytes` and then reads for ever.
-    pub(crate) fn intrude(&mut self, node: NodeId, sctp: bool, bytes: &[u8]) {
-        let host = self.routes.host(node);
-        let listens =
-            self.stacks[node.index()].listening && if sctp { host.sctp } else { host.tcp };
-        let Some(local) = host.interfaces.first().filter(|_| listens).map(|at| at.address) else {
+    pub(super) fn intrude(&mut self, node: NodeId, sctp: bool, bytes: &[u8]) {
+        let first = self.net.routes.host(node).interfaces.first();
+        let Some(local) = first.filter(|_| self.listens(node, sctp)).map(|at| at.address) else {
             return;
         };
         let id = self.incoming(node, sctp);
-        self.ends[id.0].remote = vec![STRANGER];
-        self.enqueue(id, Item::Up(self.link_info(id, local)));
+        self.sockets[id].remote = vec![STRANGER];
+        let info = self.link_info(id, local);
+        self.sockets.enqueue(self.net, id, Item::Up(info));
         if !bytes.is_empty() {
-            let charge = cost(self.ends[id.0].carrier, bytes.len());
-            self.enqueue(id, Item::Data { stamp: 0, bytes: Bytes::copy_from_slice(bytes), charge });
+            let charge = self.sockets[id].cost(bytes.len());
+            self.sockets.enqueue(
+                self.net,
+                id,
+                Item::Data { stamp: 0, bytes: Bytes::copy_from_slice(bytes), charge },
+            );
         }
     }
 }

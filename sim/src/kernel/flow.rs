@@ -1,179 +1,221 @@
-//! A connection that is up: delivery, failover, time-outs and the orderly end.
+//! A connection that is up: sending, delivery, failover, time-outs and the orderly end.
 
-use super::{EndId, HEARTBEAT, Item, Kernel, Owner, RTO, State};
+use super::end::{Item, Owner, RTO, State};
+use super::sockets::Sockets;
+use crate::ids::EndId;
+use crate::network::Network;
+use crate::routes::Route;
 use sctp_btl_proto::io::PathState;
-use sctp_btl_proto::{Carrier, Fault};
+use sctp_btl_proto::{Fault, Time};
 use std::net::SocketAddr;
+use std::time::Duration;
 
-impl Kernel {
-    pub(super) fn flow(&mut self, id: EndId) {
-        if self.ends[id.0].other.is_none() {
-            return self.feed_stranger(id);
+/// How often an idle connection is probed.
+const HEARTBEAT: Duration = Duration::from_millis(500);
+/// A sender keeps a link's queue about this long, as congestion control would.
+const STANDING_QUEUE: Duration = Duration::from_millis(5);
+/// The most that TCP sends at once over a link with a rate.
+const SEGMENT: usize = 8 << 10;
+
+/// The work of one end's kernel at one moment.
+pub(super) struct Flow<'a> {
+    pub(super) sockets: &'a mut Sockets,
+    pub(super) net: &'a mut Network,
+    pub(super) id: EndId,
+}
+
+impl Flow<'_> {
+    pub(super) fn tick(&mut self) {
+        let id = self.id;
+        if self.sockets[id].other.is_none() {
+            return self.feed_stranger();
         }
-        if self.review_paths(id) {
-            return self.tick_at(id, self.now() + RTO);
+        if self.review_paths() {
+            return self.tick_at(self.net.now() + RTO);
         }
-        let now = self.now();
-        let paths = &self.ends[id.0].paths;
-        let reaches = paths.iter().any(|&(route, _)| self.routes.carries(route));
-        let answered = paths.iter().any(|&(route, _)| self.routes.answers(route));
-        let partner = self.partner(id);
-        if let Some(other) = partner.filter(|_| reaches) {
-            self.deliver(id, other);
+        let route = self.sockets[id].route(self.net);
+        if let Some((route, other)) = route.zip(self.sockets.partner(id)) {
+            self.deliver(route, other);
+            self.send(route, other);
         }
-        let give_up = self.stack(id).give_up;
-        let end = &mut self.ends[id.0];
-        if end.state == State::Dead {
+        if self.sockets[id].state == State::Dead {
             return;
         }
-        if !answered {
-            let deadline = *end.silent_since.get_or_insert(now) + give_up;
-            if now >= deadline {
-                return self.die(id, Fault::TimedOut);
-            }
-            return self.tick_at(id, deadline);
-        }
-        end.silent_since = None;
-        let Some(other) = partner else {
-            let probe = *end.orphaned_since.get_or_insert(now) + HEARTBEAT;
-            if now >= probe || !end.outbox.is_empty() || end.state == State::Closing {
-                return self.die(id, Fault::Reset);
-            }
-            return self.tick_at(id, probe);
+        let Some(route) = route.filter(|&route| self.net.routes.answers(route)) else {
+            return self.endure_silence();
         };
-        self.acknowledge(id);
-        let end = &self.ends[id.0];
-        if end.state == State::Closing && end.outbox.is_empty() && !self.held(id, other) {
-            self.die(other, Fault::Ended);
-            self.die(id, Fault::Ended);
+        self.sockets[id].silent_since = None;
+        match self.sockets.partner(id) {
+            Some(other) => self.hear_from(route, other),
+            None => self.probe_orphan(),
         }
     }
 
-    fn feed_stranger(&mut self, id: EndId) {
-        self.drop_outbox(id);
-        self.wake(self.ends[id.0].node);
-        if self.ends[id.0].state == State::Closing {
-            self.die(id, Fault::Ended);
+    /// Sends what was just written, if it can go.
+    pub(super) fn push(&mut self) {
+        match self.sockets[self.id].route(self.net).zip(self.sockets.partner(self.id)) {
+            Some((route, other)) => self.send(route, other),
+            None => self.sockets[self.id].tick_soon(self.net),
+        }
+    }
+
+    /// A reset is sent once, and is lost if no path carries it.
+    pub(super) fn deliver_reset(&mut self) {
+        let route = self.sockets[self.id].route(self.net).filter(|&route| !self.is_held(route));
+        if let Some(other) = route.and(self.sockets.partner(self.id)) {
+            self.sockets.kill(self.net, other, Fault::Reset);
+        }
+    }
+
+    fn tick_at(&mut self, at: Time) {
+        self.sockets[self.id].tick_at(self.net, at);
+    }
+
+    fn die(&mut self, fault: Fault) {
+        self.sockets.kill(self.net, self.id, fault);
+    }
+
+    fn end_both(&mut self, other: EndId, fault: Fault) {
+        self.sockets.kill(self.net, other, fault);
+        self.die(fault);
+    }
+
+    fn is_held(&self, route: Route) -> bool {
+        self.net.routes.obstacles.holds.contains(&(route.from, route.to))
+    }
+
+    fn feed_stranger(&mut self) {
+        self.sockets.drop_outbox(self.id);
+        self.net.wake(self.sockets[self.id].node);
+        if self.sockets[self.id].state == State::Closing {
+            self.die(Fault::Ended);
+        }
+    }
+
+    fn endure_silence(&mut self) {
+        let (now, give_up) = (self.net.now(), self.sockets.home(self.id).give_up);
+        let deadline = *self.sockets[self.id].silent_since.get_or_insert(now) + give_up;
+        if now >= deadline { self.die(Fault::TimedOut) } else { self.tick_at(deadline) }
+    }
+
+    /// The other end is gone, and its kernel answers whatever is sent with a reset.
+    fn probe_orphan(&mut self) {
+        let (now, end) = (self.net.now(), &mut self.sockets[self.id]);
+        let probe = *end.orphaned_since.get_or_insert(now) + HEARTBEAT;
+        if now >= probe || !end.outbox.is_delivered() || end.state == State::Closing {
+            return self.die(Fault::Reset);
+        }
+        self.tick_at(probe);
+    }
+
+    fn hear_from(&mut self, route: Route, other: EndId) {
+        self.sockets.acknowledge(self.net, self.id);
+        let end = &self.sockets[self.id];
+        if let Some(at) = end.outbox.next_acknowledgement() {
+            self.tick_at(at);
+        } else if end.state == State::Closing && end.outbox.is_delivered() && !self.is_held(route) {
+            self.end_both(other, Fault::Ended);
         }
     }
 
     /// Reports each path that changed. True if one has just been lost, which costs a time-out.
-    fn review_paths(&mut self, id: EndId) -> bool {
-        let mut lost = false;
-        if self.ends[id.0].paths.len() == 1 {
+    fn review_paths(&mut self) -> bool {
+        let (id, mut lost) = (self.id, false);
+        if self.sockets[id].paths.len() == 1 {
             return lost;
         }
-        for index in 0..self.ends[id.0].paths.len() {
-            let (route, old) = self.ends[id.0].paths[index];
-            let new = match (self.routes.answers(route), old) {
+        for index in 0..self.sockets[id].paths.len() {
+            let (route, old) = self.sockets[id].paths[index];
+            let new = match (self.net.routes.answers(route), old) {
                 (true, _) => PathState::Up,
                 (false, PathState::Up) => PathState::Suspect,
                 (false, _) => PathState::Down,
             };
             if new != old {
                 lost |= new == PathState::Suspect;
-                self.ends[id.0].paths[index].1 = new;
-                let address = SocketAddr::new(route.remote, self.ends[id.0].remote[0].port());
-                self.enqueue(id, Item::Path(address, new));
+                self.sockets[id].paths[index].1 = new;
+                let address = SocketAddr::new(route.remote, self.sockets[id].remote[0].port());
+                self.sockets.enqueue(self.net, id, Item::Path(address, new));
             }
         }
         lost
     }
 
-    fn held(&self, id: EndId, other: EndId) -> bool {
-        self.routes.obstacles.holds.contains(&(self.ends[id.0].node, self.ends[other.0].node))
+    /// Puts what is unsent on the route, as far as its queues and TCP's window allow.
+    fn send(&mut self, route: Route, other: EndId) {
+        while self.sockets[self.id].outbox.has_unsent() {
+            let end = &self.sockets[self.id];
+            let wait = end.departure.since(self.net.now() + STANDING_QUEUE);
+            if !wait.is_zero() {
+                return self.tick_at(self.net.now() + wait);
+            }
+            let window = self.sockets.window(other);
+            let most = match window.saturating_sub(end.outbox.flying_bytes()) {
+                _ if !end.is_stream() => usize::MAX,
+                0 => {
+                    let is_new = self.sockets.home(other).stall(self.id);
+                    return self.net.stats.full_windows += u64::from(is_new && window == 0);
+                }
+                room if self.net.has_rate(route) => room.min(SEGMENT),
+                room => room,
+            };
+            self.launch(route, most);
+        }
     }
 
-    fn acknowledge(&mut self, id: EndId) {
-        let freed = std::mem::take(&mut self.ends[id.0].unacknowledged);
-        if freed > 0 {
-            self.charge(id, |charges| charges.sending -= freed);
-            self.wake(self.ends[id.0].node);
+    fn launch(&mut self, route: Route, most: usize) {
+        let (net, end) = (&mut *self.net, &mut self.sockets[self.id]);
+        let (delay, weather) = (net.delay(route), net.weather);
+        let mut journey = delay + net.dice.around(weather.latency);
+        if net.dice.chance(weather.losses) {
+            // Most losses are repaired by a fast retransmission.
+            journey += delay * 2 + if net.dice.chance(0.05) { RTO } else { weather.latency * 6 };
         }
+        end.outbox.launch(most, |len| {
+            end.departure = net.pass(route, len);
+            end.departure + journey
+        });
+        end.tick_at(net, end.departure + journey);
     }
 
     /// Moves what is due into the other end's queue, while that has room.
-    fn deliver(&mut self, id: EndId, other: EndId) {
-        if self.held(id, other) {
-            return;
-        }
-        while let Some(index) = self.next_due(id) {
-            if self.ends[other.0].owner == Owner::Nobody {
-                self.die(other, Fault::Reset);
-                return self.die(id, Fault::Reset);
+    fn deliver(&mut self, route: Route, other: EndId) {
+        while !self.is_held(route) {
+            let end = &self.sockets[self.id];
+            let (place, len) = match end.outbox.next_due(self.net.now(), end.is_stream()) {
+                Ok(due) => due,
+                Err(Some(at)) => return self.tick_at(at),
+                Err(None) => return,
+            };
+            if self.sockets[other].owner == Owner::Nobody {
+                return self.end_both(other, Fault::Reset);
             }
-            if self.charges(other).receiving >= self.stack(other).receive_buffer {
-                if !self.stack(other).stalled.contains(&id) {
-                    self.stats.overruns += u64::from(self.ends[id.0].carrier.is_sctp());
-                    self.stack(other).stalled.push(id);
-                }
-                return;
+            if !end.is_stream() && self.sockets.window(other) == 0 {
+                return self.net.stats.overruns +=
+                    u64::from(self.sockets.home(other).stall(self.id));
             }
-            self.stats.overtakes += u64::from(index > 0);
-            if !self.deliver_piece(id, other, index) {
-                return;
-            }
+            self.net.stats.overtakes += u64::from(place > 0);
+            self.deliver_piece(route, other, place, len);
         }
     }
 
-    /// The first record that has arrived and is not behind another of its stream. Pieces of two
-    /// records never interleave.
-    fn next_due(&mut self, id: EndId) -> Option<usize> {
-        let end = &self.ends[id.0];
-        let rivals = if end.mid_record || end.carrier == Carrier::Tcp { 1 } else { usize::MAX };
-        let mut waiting_streams = 0u64;
-        let mut soonest = None;
-        for (index, record) in end.outbox.iter().enumerate().take(rivals) {
-            let stream = 1 << (record.stream % 64);
-            if waiting_streams & stream == 0 {
-                if record.due <= self.now() {
-                    return Some(index);
-                }
-                soonest = Some(soonest.map_or(record.due, |due| record.due.min(due)));
-            }
-            waiting_streams |= stream;
-        }
-        self.tick_at(id, soonest?);
-        None
-    }
-
-    /// False if a fuse blew.
-    fn deliver_piece(&mut self, id: EndId, other: EndId, index: usize) -> bool {
-        let pair = (self.ends[id.0].node, self.ends[other.0].node);
-        let mut record = self.ends[id.0].outbox.remove(index).expect("next_due found it");
-        let whole = record.bytes.len();
-        let mut len = self.dice.shorten(self.weather.splits / 2.0, whole);
-        let fuse = self.fuses.get_mut(&pair).map(|left| {
+    fn deliver_piece(&mut self, route: Route, other: EndId, place: usize, whole: usize) {
+        let (net, pair) = (&mut *self.net, (route.from, route.to));
+        let mut len = net.dice.shorten(net.weather.splits / 2.0, whole);
+        let fuse = net.fuses.get_mut(&pair).map(|left| {
             len = len.min(*left);
             *left -= len;
             *left
         });
-        let charge = (record.charge as u64 * len as u64 / whole as u64) as usize;
-        record.charge -= charge;
+        let (rest, known) = (net.soon(), net.now() + net.delay(route));
+        let piece = self.sockets[self.id].outbox.land(place, len, rest, known);
         if len > 0 {
-            let bytes = record.bytes.split_to(len);
-            self.enqueue(other, Item::Data { stamp: record.stamp, bytes, charge });
-        }
-        self.ends[id.0].unacknowledged += charge;
-        self.ends[id.0].mid_record = len < whole;
-        if len < whole {
-            record.due = self.arrival();
-            self.ends[id.0].outbox.push_front(record);
+            let item = Item::Data { stamp: piece.stamp, bytes: piece.bytes, charge: piece.charge };
+            self.sockets.enqueue(net, other, item);
         }
         if fuse == Some(0) {
-            self.fuses.remove(&pair);
-            self.die(id, Fault::Reset);
-            self.die(other, Fault::Reset);
-        }
-        fuse != Some(0)
-    }
-
-    /// A reset is sent once, and is lost if no path carries it.
-    pub(crate) fn reset_arrives(&mut self, from: EndId) {
-        let reaches = self.ends[from.0].paths.iter().any(|&(route, _)| self.routes.carries(route));
-        if let Some(other) = self.partner(from).filter(|&other| reaches && !self.held(from, other))
-        {
-            self.die(other, Fault::Reset);
+            net.fuses.remove(&pair);
+            self.end_both(other, Fault::Reset);
         }
     }
 }

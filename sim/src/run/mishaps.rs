@@ -1,15 +1,16 @@
 //! The faults that a seed picks, and their repair.
 
-use super::check::Verdict;
-use super::job::{App, Job, PATIENCE};
+use super::calls::send;
+use super::check::verdict::Verdict;
 use super::payload::noise;
-use super::plan::Severity;
-use crate::NodeId;
-use sctp_btl_proto::Carrier;
+use super::plan::{PATIENCE, Severity};
+use super::world::{App, World};
+use crate::ids::NodeId;
+use sctp_btl_proto::{Carrier, Time};
 use std::time::Duration;
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Repair {
+enum Repair {
     Heal,
     Release(NodeId, NodeId),
     Resume(NodeId),
@@ -18,217 +19,228 @@ pub(super) enum Repair {
     Restart(NodeId),
 }
 
-impl Job {
-    pub(super) fn cause_mishap(&mut self) -> Verdict {
-        let (a, b) = self.any_pair();
-        let fatal = self.plan.severity == Severity::Fatal;
-        match self.dice.below(if fatal { 10 } else { 7 }) {
-            0 if self.dice.chance(0.5) => return self.restart_unseen(a, b),
-            5 if self.dice.chance(0.3) => return self.flood(a, b),
-            0..=2 => self.reset(a, b),
-            3 | 4 => self.obstruct(a, b),
-            5 | 6 => self.distract(a, b),
-            _ => self.destroy(a, b),
+/// An application takes no events, and another is to keep sending to it.
+pub(super) struct Flood {
+    pub(super) from: NodeId,
+    pub(super) to: NodeId,
+}
+
+#[derive(Default)]
+pub(super) struct Mishaps {
+    repairs: Vec<(Time, Repair)>,
+}
+
+impl Mishaps {
+    pub(super) fn cause(&mut self, world: &mut World) -> Verdict<Option<Flood>> {
+        let (a, b) = world.any_pair();
+        let fatal = world.plan.severity == Severity::Fatal;
+        match world.dice.below(if fatal { 10 } else { 7 }) {
+            0 if world.dice.chance(0.5) => self.restart_unseen(world, a, b)?,
+            5 if world.dice.chance(0.3) => {
+                world.sim.neglect(b);
+                return Ok(Some(Flood { from: a, to: b }));
+            }
+            0..=2 => self.reset(world, a, b),
+            3 | 4 => self.obstruct(world, a, b),
+            5 | 6 => self.distract(world, a, b),
+            _ => self.destroy(world, a, b),
         }
-        Ok(())
+        Ok(None)
+    }
+
+    pub(super) fn end_flood(&mut self, world: &mut World, flood: &Flood) {
+        self.repair_within(world, world.plan.peer_timeout, Repair::Resume(flood.to));
+    }
+
+    pub(super) fn repair_times(&self) -> impl Iterator<Item = Time> {
+        self.repairs.iter().map(|&(at, _)| at)
     }
 
     /// `a` redials while `b` looks away, and `b` then writes before it reads.
-    fn restart_unseen(&mut self, a: NodeId, b: NodeId) -> Verdict {
-        if self.is_awake(b) {
-            self.send(b, a, 0, 50)?;
-            self.sim.pause(b);
-            self.sim.reset_oneway(a, b);
-            self.excuses.trouble(a, b, self.sim.now());
-            self.repairs.push((self.sim.now() + Duration::from_millis(20), Repair::Resume(b)));
+    fn restart_unseen(&mut self, world: &mut World, a: NodeId, b: NodeId) -> Verdict {
+        if world.is_awake(b) {
+            send(world, b, a, 0, 50)?;
+            world.sim.pause(b);
+            world.sim.reset_oneway(a, b);
+            world.excuses.trouble(a, b, world.sim.now());
+            self.repairs.push((world.sim.now() + Duration::from_millis(20), Repair::Resume(b)));
         }
         Ok(())
     }
 
-    /// `from` keeps sending to an application that takes nothing.
-    fn flood(&mut self, from: NodeId, to: NodeId) -> Verdict {
-        self.sim.neglect(to);
-        for _ in 0..30 {
-            if self.is_awake(from) {
-                self.send(from, to, 0, self.plan.longest.min(3000))?;
-            }
-            self.run_until(self.sim.now() + self.sim.kernel.weather.latency * 4)?;
-        }
-        self.repair_within(self.plan.peer_timeout, Repair::Resume(to));
-        Ok(())
-    }
-
-    fn reset(&mut self, a: NodeId, b: NodeId) {
-        let now = self.sim.now();
-        self.excuses.trouble(a, b, now);
-        match self.dice.below(4) {
-            0 => self.sim.reset(a, b),
-            1 => self.sim.reset_oneway(a, b),
+    fn reset(&mut self, world: &mut World, a: NodeId, b: NodeId) {
+        let now = world.sim.now();
+        world.excuses.trouble(a, b, now);
+        match world.dice.below(4) {
+            0 => world.sim.reset(a, b),
+            1 => world.sim.reset_oneway(a, b),
             kind => {
                 if kind == 2 {
-                    self.sim.reset(a, b);
+                    world.sim.reset(a, b);
                 }
-                let within = if kind == 2 { 400 } else { self.plan.longest };
-                self.sim.reset_after(a, b, self.dice.below(within));
-                self.excuses.lasting_trouble(a, b, now);
-                self.repair_within(Duration::from_secs(1), Repair::Heal);
+                let within = if kind == 2 { 400 } else { world.plan.longest };
+                world.sim.reset_after(a, b, world.dice.below(within));
+                world.excuses.lasting_trouble(a, b, now);
+                self.repair_within(world, Duration::from_secs(1), Repair::Heal);
             }
         }
     }
 
-    fn obstruct(&mut self, a: NodeId, b: NodeId) {
-        let now = self.sim.now();
-        match self.dice.below(5) {
-            0 | 1 if self.plan.rails > 1 => {
+    fn obstruct(&mut self, world: &mut World, a: NodeId, b: NodeId) {
+        let now = world.sim.now();
+        match world.dice.below(5) {
+            kind @ (0 | 1) if world.plan.rails > 1 => {
                 let address =
-                    self.sim.kernel.routes.host(a).interfaces[self.plan.weak_rail].address;
-                self.sim.cut(address);
-                self.excuses.detour();
-                return self.repair_within(self.plan.peer_timeout * 3, Repair::Heal);
+                    world.sim.kernel().net.routes.host(a).interfaces[world.plan.weak_rail].address;
+                if kind == 0 {
+                    world.sim.cut(address)
+                } else {
+                    world.sim.cut_incoming(address)
+                }
+                world.excuses.detour();
+                return self.repair_within(world, world.plan.peer_timeout * 3, Repair::Heal);
             }
-            2 if self.plan.carrier == "auto" => {
-                self.sim.drop_sctp(a);
-                self.excuses.detour();
-                return self.repair_within(self.plan.peer_timeout * 3, Repair::Heal);
+            2 if world.plan.carrier == "auto" => {
+                world.sim.drop_sctp(a);
+                world.excuses.detour();
+                return self.repair_within(world, world.plan.peer_timeout * 3, Repair::Heal);
             }
-            0 | 3 => self.sim.partition_oneway(a, b),
-            _ => self.sim.partition(a, b),
+            0 | 3 => world.sim.partition_oneway(a, b),
+            _ => world.sim.partition(a, b),
         }
-        self.excuses.lasting_trouble(a, b, now);
-        let fatal = self.plan.severity == Severity::Fatal;
-        let most = if fatal { self.plan.peer_timeout * 4 } else { Duration::from_secs(7) };
-        self.repair_within(most, Repair::Heal);
+        world.excuses.lasting_trouble(a, b, now);
+        let fatal = world.plan.severity == Severity::Fatal;
+        let most = if fatal { world.plan.peer_timeout * 4 } else { Duration::from_secs(7) };
+        self.repair_within(world, most, Repair::Heal);
     }
 
     /// What makes a peer slow, or is none of its business. Nothing may fail because of it.
-    fn distract(&mut self, a: NodeId, b: NodeId) {
-        let repair = match (self.dice.below(9), self.apps[a.0].peers.get(&b)) {
+    fn distract(&mut self, world: &mut World, a: NodeId, b: NodeId) {
+        let repair = match (world.dice.below(9), world.apps[a.0].peers.get(&b)) {
             (0 | 1, _) => {
-                self.sim.pause(a);
+                world.sim.pause(a);
                 Repair::Resume(a)
             }
             (2, _) => {
-                self.sim.neglect(a);
+                world.sim.neglect(a);
                 Repair::Resume(a)
             }
             (3, _) => {
-                self.sim.hold(a, b);
-                return self.repair_within(Duration::from_secs(1), Repair::Release(a, b));
+                world.sim.hold(a, b);
+                return self.repair_within(world, Duration::from_secs(1), Repair::Release(a, b));
             }
-            (4 | 5, Some(&peer)) if self.is_awake(a) => {
-                self.sim.note(format_args!("{a} pauses deliveries from {b}"));
-                self.sim.transport(a).pause(peer).expect("the peer is known");
+            (4 | 5, Some(&peer)) if world.is_awake(a) => {
+                world.sim.note(format_args!("{a} pauses deliveries from {b}"));
+                world.sim.transport(a).pause(peer).expect("the peer is known");
                 Repair::Unpause(a, b)
             }
-            (6, _) if !self.plan.classic => {
-                let junk = noise(self.dice.below(1000), self.dice.pick(&[0, 7, 16, 500]));
+            (6, _) if !world.plan.classic => {
+                let junk = noise(world.dice.below(1000), world.dice.pick(&[0, 7, 16, 500]));
                 let carrier =
-                    if self.dice.chance(0.5) { Carrier::SctpOneToOne } else { Carrier::Tcp };
-                return self.sim.intrude(a, carrier, junk);
+                    if world.dice.chance(0.5) { Carrier::SctpOneToOne } else { Carrier::Tcp };
+                return world.sim.intrude(a, carrier, junk);
             }
-            (7, _) if self.dice.chance(0.4) => return self.close(a, None),
-            _ if self.plan.classic => return,
-            _ => return self.regions.void_one(&mut self.sim, &mut self.dice),
+            (7, _) if world.dice.chance(0.4) => return close(world, a, None),
+            _ if world.plan.classic => return,
+            _ => return world.regions.void_one(&mut world.sim, &mut world.dice),
         };
-        self.repair_within(self.plan.peer_timeout * 5, repair);
+        self.repair_within(world, world.plan.peer_timeout * 5, repair);
     }
 
-    fn destroy(&mut self, a: NodeId, b: NodeId) {
-        let longest = self.plan.peer_timeout * 3;
-        match self.dice.below(7) {
-            0..=2 if self.is_awake(a) => {
-                let Some(peer) = self.apps[a.0].peers.remove(&b) else { return };
-                self.sim.note(format_args!("{a} removes {b}"));
-                self.sim.transport(a).remove_peer(peer).expect("the peer is known");
-                self.apps[a.0].blocked.remove(&peer);
-                self.excuses.removed(a, b);
-                self.repair_within(longest, Repair::Add(a, b));
+    fn destroy(&mut self, world: &mut World, a: NodeId, b: NodeId) {
+        let longest = world.plan.peer_timeout * 3;
+        match world.dice.below(7) {
+            0..=2 if world.is_awake(a) => {
+                let Some(peer) = world.apps[a.0].peers.remove(&b) else { return };
+                world.sim.note(format_args!("{a} removes {b}"));
+                world.sim.transport(a).remove_peer(peer).expect("the peer is known");
+                world.apps[a.0].blocked.remove(&peer);
+                world.excuses.removed(a, b);
+                self.repair_within(world, longest, Repair::Add(a, b));
             }
             3 => {
-                let limit = Duration::from_micros(self.dice.scale(3_000_000) as u64);
-                self.close(a, Some(limit));
+                let limit = Duration::from_micros(world.dice.scale(3_000_000) as u64);
+                close(world, a, Some(limit));
             }
             kind => {
                 if kind == 4 {
-                    self.sim.power_off(a)
+                    world.sim.power_off(a)
                 } else {
-                    self.sim.crash(a)
+                    world.sim.crash(a)
                 }
-                self.apps[a.0] = App::default();
-                self.messages.crashed(a);
-                self.completions.crashed(a);
-                self.regions.crashed(a);
-                self.excuses.crashed(a);
-                if self.dice.chance(0.85) {
-                    self.repair_within(longest, Repair::Restart(a));
+                world.apps[a.0] = App::default();
+                world.messages.crashed(a);
+                world.completions.crashed(a);
+                world.regions.crashed(a);
+                world.excuses.crashed(a);
+                if world.dice.chance(0.85) {
+                    self.repair_within(world, longest, Repair::Restart(a));
                 }
             }
-        }
-    }
-
-    fn close(&mut self, node: NodeId, limit: Option<Duration>) {
-        if self.is_awake(node) {
-            self.sim.note(format_args!("close {node} within {limit:?}"));
-            self.excuses.closed(node, limit.is_some());
-            self.apps[node.0].closing = true;
-            self.apps[node.0].blocked.clear();
-            let deadline = self.sim.now() + limit.unwrap_or(PATIENCE * 10);
-            self.sim.transport(node).close(deadline);
         }
     }
 
     /// Mostly while the workload still runs, and sometimes only after `most`.
-    fn repair_within(&mut self, most: Duration, repair: Repair) {
+    fn repair_within(&mut self, world: &mut World, most: Duration, repair: Repair) {
         let most = most.as_micros() as usize;
-        let micros = match self.dice.below(4) {
-            0 => self.dice.below(most),
-            1 => self.dice.scale(most),
-            _ => self.dice.scale(most.min(self.plan.pace * 4)),
+        let micros = match world.dice.below(4) {
+            0 => world.dice.below(most),
+            1 => world.dice.scale(most),
+            _ => world.dice.scale(most.min(world.plan.pace * 4)),
         };
-        self.repairs.push((self.sim.now() + Duration::from_micros(micros as u64), repair));
+        self.repairs.push((world.sim.now() + Duration::from_micros(micros as u64), repair));
     }
 
-    pub(super) fn make_due_repairs(&mut self) {
-        let now = self.sim.now();
+    pub(super) fn make_due_repairs(&mut self, world: &mut World) {
+        let now = world.sim.now();
         let due: Vec<_> = self.repairs.extract_if(.., |(at, _)| *at <= now).collect();
-        due.into_iter().for_each(|(_, repair)| self.repair(repair));
+        due.into_iter().for_each(|(_, repair)| make(world, repair));
     }
 
-    pub(super) fn repair_all(&mut self) {
-        self.make_due_repairs();
-        self.repair(Repair::Heal);
+    pub(super) fn repair_all(&mut self, world: &mut World) {
+        self.make_due_repairs(world);
+        make(world, Repair::Heal);
     }
+}
 
-    fn repair(&mut self, repair: Repair) {
-        match repair {
-            Repair::Heal => {
-                self.sim.heal();
-                self.excuses.healed(self.sim.now());
-            }
-            Repair::Release(from, to) => self.sim.release(from, to),
-            Repair::Resume(node) => self.sim.resume(node),
-            Repair::Unpause(node, peer) => {
-                if let Some(&id) =
-                    self.apps[node.0].peers.get(&peer).filter(|_| self.sim.is_running(node))
-                {
-                    self.sim.note(format_args!("{node} takes deliveries from {peer}"));
-                    // A closed transport may have forgotten its peers.
-                    let _ = self.sim.transport(node).unpause(id);
-                }
-            }
-            Repair::Add(node, peer) if self.is_open(node) => {
-                self.sim.note(format_args!("{node} adds {peer}"));
-                self.introduce(node, peer);
-            }
-            Repair::Restart(node) if !self.sim.is_running(node) => {
-                self.sim.restart(node);
-                self.apps[node.0] = App::default();
-                self.completions.crashed(node);
-                self.nodes()
-                    .filter(|&peer| peer != node)
-                    .for_each(|peer| self.introduce(node, peer));
-            }
-            Repair::Add(..) | Repair::Restart(_) => {}
+fn close(world: &mut World, node: NodeId, limit: Option<Duration>) {
+    if world.is_awake(node) {
+        world.sim.note(format_args!("close {node} within {limit:?}"));
+        world.excuses.closed(node, limit.is_some());
+        world.apps[node.0].closing = true;
+        world.apps[node.0].blocked.clear();
+        let deadline = world.sim.now() + limit.unwrap_or(PATIENCE * 10);
+        world.sim.transport(node).close(deadline);
+    }
+}
+
+fn make(world: &mut World, repair: Repair) {
+    match repair {
+        Repair::Heal => {
+            world.sim.heal();
+            world.excuses.healed(world.sim.now());
         }
+        Repair::Release(from, to) => world.sim.release(from, to),
+        Repair::Resume(node) => world.sim.resume(node),
+        Repair::Unpause(node, peer) => {
+            if let Some(&id) =
+                world.apps[node.0].peers.get(&peer).filter(|_| world.sim.is_running(node))
+            {
+                world.sim.note(format_args!("{node} takes deliveries from {peer}"));
+                // A closed transport may have forgotten its peers.
+                let _ = world.sim.transport(node).unpause(id);
+            }
+        }
+        Repair::Add(node, peer) if world.is_open(node) => {
+            world.sim.note(format_args!("{node} adds {peer}"));
+            world.introduce(node, peer);
+        }
+        Repair::Restart(node) if !world.sim.is_running(node) => {
+            world.sim.restart(node);
+            world.apps[node.0] = App::default();
+            world.completions.crashed(node);
+            world.nodes().filter(|&peer| peer != node).for_each(|peer| world.introduce(node, peer));
+        }
+        Repair::Add(..) | Repair::Restart(_) => {}
     }
 }

@@ -2,10 +2,14 @@
 
 use super::payload::LONGEST;
 use crate::dice::Dice;
-use crate::{NodeId, Sim};
+use crate::ids::NodeId;
+use crate::sim::Sim;
 use sctp_btl_proto::{Auth, ByteOrder, Config, Host, Interface};
 use std::net::{Ipv4Addr, Ipv6Addr};
 use std::time::Duration;
+
+/// Longer than any healthy wait once everything is healed.
+pub(super) const PATIENCE: Duration = Duration::from_secs(900);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Severity {
@@ -39,6 +43,8 @@ pub(crate) struct Plan {
     without_sctp: f64,
     ipv6: bool,
     bridges: bool,
+    /// The probability that a link has a rate and a delay.
+    shaped: f64,
 }
 
 impl Plan {
@@ -65,6 +71,7 @@ impl Plan {
             without_sctp: if carrier == "auto" && !classic { dice.pick(&[0.0, 0.4]) } else { 0.0 },
             ipv6: !classic && dice.chance(0.15),
             bridges: dice.chance(0.15),
+            shaped: dice.pick(&[0.0, 0.0, 0.5, 1.0]),
         }
     }
 
@@ -76,13 +83,23 @@ impl Plan {
         }
         let host = self.host(sim, dice);
         sim.note(format_args!("{host:?} with {parameters:?}"));
+        for interface in &host.interfaces {
+            if dice.chance(self.shaped) {
+                let rate = dice.pick(&[10, 100, 1000, 0]) * 1_000_000;
+                sim.shape(
+                    interface.address,
+                    rate,
+                    Duration::from_micros(dice.pick(&[0, 300, 5000])),
+                );
+            }
+        }
         sim.add_host(config, host, Auth::key("key")).unwrap_or_else(|error| panic!("{error}"))
     }
 
     fn host(&self, sim: &Sim, dice: &mut Dice) -> Host {
         let mut host = sim.next_host(self.rails);
         host.byte_order = dice.pick(&[ByteOrder::Little, ByteOrder::Little, ByteOrder::Big]);
-        if let Some(neighbour) = sim.kernel.routes.hosts.last().filter(|_| dice.chance(0.1)) {
+        if let Some(neighbour) = sim.kernel().net.routes.hosts.last().filter(|_| dice.chance(0.1)) {
             (host.id, host.port, host.sctp) = (neighbour.id, neighbour.port + 1, neighbour.sctp);
             host.interfaces.clone_from(&neighbour.interfaces);
             return host;

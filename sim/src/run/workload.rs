@@ -1,264 +1,69 @@
-//! What the applications ask for: sends, puts, gets and atomics.
+//! What the applications ask for, and when.
 
-use super::check::{Transfer, Verdict, demand, memory};
-use super::job::Job;
-use super::payload::{lend, noise};
-use crate::NodeId;
-use sctp_btl_proto::{Bytes, OpId, PeerId, Refusal, Remote, Rights, SendError, Span};
+use super::calls::{send, transfer};
+use super::check::verdict::Verdict;
+use super::world::World;
+use crate::ids::NodeId;
+use sctp_btl_proto::PeerId;
 
-/// Bytes around each segment that no transfer may touch.
-const GAP: usize = 8;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Kind {
-    Put,
-    Get,
-    FetchAdd,
-    CompareSwap,
+pub(super) struct Workload {
+    /// Bytes that it may still submit.
+    budget: usize,
 }
 
-impl Job {
-    pub(super) fn any_pair(&mut self) -> (NodeId, NodeId) {
-        // Half of all that happens concerns node 0, so that load and faults meet.
-        let a = if self.dice.chance(0.5) { 0 } else { self.dice.below(self.plan.nodes) };
-        let b = (a + 1 + self.dice.below(self.plan.nodes - 1)) % self.plan.nodes;
-        if self.dice.chance(0.5) { (NodeId(a), NodeId(b)) } else { (NodeId(b), NodeId(a)) }
+impl Workload {
+    pub(super) fn new() -> Workload {
+        Workload { budget: 1_500_000 }
     }
 
-    pub(super) fn work(&mut self) -> Verdict {
-        let (from, to) = self.any_pair();
-        if !self.is_awake(from) {
+    pub(super) fn work(&mut self, world: &mut World) -> Verdict {
+        let (from, to) = world.any_pair();
+        if !world.is_awake(from) {
             return Ok(());
         }
-        let transfers = self.dice.chance(self.plan.transfer_rate);
-        let mut lane = self.dice.below(self.plan.lanes.into()) as u8;
-        for _ in 0..self.dice.pick(&[1, 1, 1, 2, 4, 12]) {
-            let len = self.any_length();
+        let transfers = world.dice.chance(world.plan.transfer_rate);
+        let mut lane = world.dice.below(world.plan.lanes.into()) as u8;
+        for _ in 0..world.dice.pick(&[1, 1, 1, 2, 4, 12]) {
+            let len = self.any_length(world);
             if transfers {
-                self.transfer(from, to, len)?;
+                transfer(world, from, to, len)?;
             } else {
-                self.send(from, to, lane, len)?;
+                send(world, from, to, lane, len)?;
             }
-            if self.dice.chance(0.3) {
-                lane = (lane + 1) % self.plan.lanes;
+            if world.dice.chance(0.3) {
+                lane = (lane + 1) % world.plan.lanes;
             }
         }
-        if self.dice.chance(0.2) && self.is_awake(to) {
-            let len = self.any_length();
-            self.send(to, from, lane, len)?;
+        if world.dice.chance(0.2) && world.is_awake(to) {
+            let len = self.any_length(world);
+            send(world, to, from, lane, len)?;
         }
         Ok(())
     }
 
     /// Answers `Writable`.
-    pub(super) fn carry_on(&mut self, node: NodeId, peer: PeerId) -> Verdict {
-        let app = &mut self.apps[node.0];
+    pub(super) fn carry_on(&mut self, world: &mut World, node: NodeId, peer: PeerId) -> Verdict {
+        let app = &mut world.apps[node.0];
         let to = app.peers.iter().find(|&(_, &id)| id == peer).map(|(&to, _)| to);
         if app.blocked.remove(&peer)
-            && let Some(to) = to.filter(|_| self.dice.chance(0.5))
+            && let Some(to) = to.filter(|_| world.dice.chance(0.5))
         {
-            let len = self.any_length();
-            self.send(node, to, 0, len)?;
+            let len = self.any_length(world);
+            send(world, node, to, 0, len)?;
         }
         Ok(())
     }
 
-    fn any_length(&mut self) -> usize {
-        let longest = self.plan.longest;
-        let len = match self.dice.below(8) {
-            0 => self.dice.below(9),
+    fn any_length(&mut self, world: &mut World) -> usize {
+        let longest = world.plan.longest;
+        let len = match world.dice.below(8) {
+            0 => world.dice.below(9),
             1 => longest,
-            2 | 3 => self.dice.below(longest),
-            _ => self.dice.scale(longest),
+            2 | 3 => world.dice.below(longest),
+            _ => world.dice.scale(longest),
         };
         let len = if len > self.budget { len % 64 } else { len };
         self.budget = self.budget.saturating_sub(len);
         len
     }
-
-    /// The message's id, if it was accepted.
-    pub(super) fn send(
-        &mut self,
-        from: NodeId,
-        to: NodeId,
-        lane: u8,
-        len: usize,
-    ) -> Verdict<Option<usize>> {
-        let Some(&peer) = self.apps[from.0].peers.get(&to) else { return Ok(None) };
-        let mut draft = self.messages.draft(from, to, lane, len);
-        let (head, body, tag, lane) = (draft.head(), draft.body(), draft.tag, peer.lane(lane));
-        let transport = self.sim.transport(from);
-        let result = match self.dice.below(5) {
-            0 | 1 => {
-                let (first, second) = body.split_at(self.dice.below(body.len() + 1));
-                transport.send(lane, tag, &[&head, first, second])
-            }
-            2 | 3 => {
-                let (body, watch) = lend(body);
-                draft.loan = watch;
-                transport.send_bytes(lane, tag, &head, &body)
-            }
-            _ => transport.buffer(peer, head.len() + body.len()).and_then(|mut buffer| {
-                buffer[..head.len()].copy_from_slice(&head);
-                buffer[head.len()..].copy_from_slice(body);
-                transport.send_buffer(lane, tag, buffer).map_err(|(error, _)| error)
-            }),
-        };
-        self.sim.note(format_args!("{from} sends {draft}: {result:?}"));
-        let Some(number) = self.accepted(from, to, peer, result)? else { return Ok(None) };
-        let id = self.messages.submit(draft);
-        self.completions.send_began(from, lane, number, id)?;
-        Ok(Some(id))
-    }
-
-    fn accepted<T>(
-        &mut self,
-        from: NodeId,
-        to: NodeId,
-        peer: PeerId,
-        result: Result<T, SendError>,
-    ) -> Verdict<Option<T>> {
-        memory::check_bounds(&self.sim, from, &self.plan, self.regions.begun())?;
-        match result {
-            Ok(value) => return Ok(Some(value)),
-            Err(SendError::WouldBlock) => drop(self.apps[from.0].blocked.insert(peer)),
-            Err(error) => {
-                let fair = error == SendError::PeerClosing && self.excuses.has_closed(to);
-                demand!("honesty", fair, "{from}'s call for {to} was refused: {error}");
-            }
-        }
-        Ok(None)
-    }
-
-    /// Each transfer has regions of its own, so that every byte in them is accounted for.
-    fn transfer(&mut self, from: NodeId, to: NodeId, len: usize) -> Verdict {
-        let Some(&peer) = self.apps[from.0].peers.get(&to).filter(|_| self.is_open(to)) else {
-            return Ok(());
-        };
-        let kinds = [Kind::Put, Kind::Put, Kind::Get, Kind::Get, Kind::FetchAdd, Kind::CompareSwap];
-        let kind = if self.plan.classic { Kind::Put } else { self.dice.pick(&kinds) };
-        let atomic = matches!(kind, Kind::FetchAdd | Kind::CompareSwap);
-        let refusals =
-            [Refusal::WrongKey, Refusal::MissingRights, Refusal::OutOfBounds, Refusal::Overflow];
-        let refusal =
-            (!self.plan.classic && self.dice.chance(0.15)).then(|| self.dice.pick(&refusals));
-        let len = if atomic { 8 } else { len.max(if refusal.is_some() { 8 } else { 0 }) };
-        let (mut spans, size) =
-            if atomic { (vec![Span::new(8, 8)], 24) } else { self.any_spans(len) };
-
-        let salt = self.dice.below(1 << 20);
-        let (before, data) = (noise(salt, size), noise(salt + 1, len));
-        let found = u64::from_ne_bytes(before[8..16].try_into().expect("8 bytes"));
-        let operand = self.dice.any() | 1;
-        let expected = if self.dice.chance(0.7) { found } else { !found };
-        let after = match kind {
-            _ if refusal.is_some() => before.to_vec(),
-            Kind::Put => scatter(before, &spans, data),
-            Kind::FetchAdd => scatter(before, &spans, &found.wrapping_add(operand).to_ne_bytes()),
-            Kind::CompareSwap if expected == found => {
-                scatter(before, &spans, &operand.to_ne_bytes())
-            }
-            Kind::CompareSwap | Kind::Get => before.to_vec(),
-        };
-        let rights = rights(kind, refusal != Some(Refusal::MissingRights));
-        let (target, remote) = self.regions.register(&mut self.sim, to, before, after, rights);
-        let read = gather(before, &spans);
-        let remote = spoil(refusal, remote, &mut spans, size);
-
-        let mut sink = None;
-        let result: Result<OpId, SendError> = match kind {
-            Kind::Put => {
-                let (first, second) = data.split_at(self.dice.below(len + 1));
-                let data = [Bytes::from_static(first), Bytes::from_static(second)];
-                self.sim.transport(from).put(peer, remote, &spans, &data)
-            }
-            Kind::Get => {
-                let (into, size) = self.any_spans(len);
-                let before = noise(salt + 2, size);
-                let after =
-                    if refusal.is_some() { before.to_vec() } else { scatter(before, &into, &read) };
-                let (index, _) =
-                    self.regions.register(&mut self.sim, from, before, after, Rights::NONE);
-                sink = Some(index);
-                self.sim.transport(from).get(peer, remote, &spans, self.regions.id(index), &into)
-            }
-            Kind::FetchAdd => {
-                self.sim.transport(from).fetch_add(peer, remote, spans[0].offset, operand)
-            }
-            Kind::CompareSwap => self.sim.transport(from).compare_swap(
-                peer,
-                remote,
-                spans[0].offset,
-                expected,
-                operand,
-            ),
-        };
-        self.sim.note(format_args!("{from}: {kind:?} at {to}, {spans:?}, {refusal:?}: {result:?}"));
-        let Some(op) = self.accepted(from, to, peer, result)? else { return Ok(()) };
-        let due = refusal.map_or(Ok(if atomic { found } else { len as u64 }), Err);
-        let id = self.regions.begin(Transfer { from, to, target, sink, due });
-        self.completions.transfer_began(from, op, id)
-    }
-
-    /// Up to three segments of `len` bytes in all, in any order, and the size of their region.
-    fn any_spans(&mut self, len: usize) -> (Vec<Span>, usize) {
-        let (mut spans, mut offset, mut left) = (Vec::new(), GAP, len);
-        for _ in 0..self.dice.pick(&[0, 0, 1, 2]) {
-            let len = self.dice.below(left / 2 + 1);
-            spans.push(Span::new(offset as u64, len as u64));
-            (offset, left) = (offset + len + GAP, left - len);
-        }
-        let first = self.dice.below(spans.len() + 1);
-        spans.rotate_left(first);
-        spans.push(Span::new(offset as u64, left as u64));
-        (spans, (offset + left + self.dice.pick(&[0, GAP])).max(16))
-    }
-}
-
-/// Just the right that the operation needs, or every other one.
-fn rights(kind: Kind, allowed: bool) -> Rights {
-    match (kind, allowed) {
-        (Kind::Put, true) => Rights::WRITE,
-        (Kind::Put, false) => Rights::READ | Rights::ATOMIC,
-        (Kind::Get, true) => Rights::READ,
-        (Kind::Get, false) => Rights::WRITE | Rights::ATOMIC,
-        (_, true) => Rights::ATOMIC,
-        (_, false) => Rights::READ | Rights::WRITE,
-    }
-}
-
-/// Earns a refusal. Only the last segment is wrong, and the others must stay untouched too.
-fn spoil(refusal: Option<Refusal>, remote: Remote, spans: &mut [Span], size: usize) -> Remote {
-    let last = spans.last_mut().expect("there is always a segment");
-    match refusal {
-        Some(Refusal::WrongKey) => {
-            let mut key = remote.to_bytes();
-            key[15] ^= 1;
-            return Remote::from_bytes(key);
-        }
-        Some(Refusal::OutOfBounds) if last.len == 8 => {
-            last.offset = size.next_multiple_of(8) as u64
-        }
-        Some(Refusal::OutOfBounds) => last.offset = size as u64 - last.len + 1,
-        Some(Refusal::Overflow) => last.offset = 0u64.wrapping_sub(last.len),
-        _ => {}
-    }
-    remote
-}
-
-fn range(span: &Span) -> std::ops::Range<usize> {
-    span.offset as usize..(span.offset + span.len) as usize
-}
-
-fn scatter(background: &[u8], spans: &[Span], mut data: &[u8]) -> Vec<u8> {
-    let mut image = background.to_vec();
-    for span in spans {
-        let part = data.split_off(..span.len as usize).expect("the lengths match");
-        image[range(span)].copy_from_slice(part);
-    }
-    image
-}
-
-fn gather(image: &[u8], spans: &[Span]) -> Vec<u8> {
-    spans.iter().map(|span| &image[range(span)]).collect::<Vec<_>>().concat()
 }

@@ -1,7 +1,7 @@
 //! Each accepted operation ends exactly once.
 
-use super::{Verdict, demand, object};
-use crate::NodeId;
+use super::verdict::{Verdict, demand, object};
+use crate::ids::NodeId;
 use sctp_btl_proto::{Lane, OpId};
 use std::collections::BTreeMap;
 use std::ops::Range;

@@ -1,7 +1,7 @@
 //! Nothing fails unless a fault justifies it, and the reason given is one that applies.
 
-use super::{Verdict, demand};
-use crate::NodeId;
+use super::verdict::{Verdict, demand};
+use crate::ids::NodeId;
 use sctp_btl_proto::{Cause, Fault, OpError, PeerChange, Time};
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;

@@ -1,8 +1,9 @@
 //! What a transport holds stays within its limit, and is given back when it closes.
 
-use super::{Verdict, demand};
+use super::verdict::{Verdict, demand};
+use crate::ids::NodeId;
 use crate::run::plan::Plan;
-use crate::{NodeId, Sim};
+use crate::sim::Sim;
 use sctp_btl_proto::Usage;
 use sctp_btl_proto::parts::Header;
 
@@ -12,7 +13,7 @@ const PEER_RESERVE: u64 = 4096;
 const TRANSFER_COST: u64 = 2048;
 
 pub(crate) fn check_bounds(sim: &Sim, node: NodeId, plan: &Plan, transfers: u64) -> Verdict {
-    let Some(process) = &sim.nodes[node.0].process else { return Ok(()) };
+    let Some(process) = &sim.node(node).process else { return Ok(()) };
     let (usage, config) = (process.transport.usage(), process.transport.config());
     let (peers, message) = (plan.nodes as u64 - 1, (Header::LEN + plan.longest) as u64);
     let mut bound = config.memory_limit() / 2 + peers * PEER_RESERVE + message;
@@ -31,17 +32,17 @@ pub(crate) fn check_bounds(sim: &Sim, node: NodeId, plan: &Plan, transfers: u64)
 }
 
 pub(crate) fn check_no_leak(sim: &Sim, node: NodeId) -> Verdict {
-    let Some(process) = &sim.nodes[node.0].process else { return Ok(()) };
+    let Some(process) = &sim.node(node).process else { return Ok(()) };
     let usage @ Usage { sending, receiving, operations, .. } = process.transport.usage();
     demand!("leak", (sending, receiving, operations) == (0, 0, 0), "{node} closed with {usage:?}");
     Ok(())
 }
 
 pub(crate) fn check_no_connections(sim: &Sim, node: NodeId) -> Verdict {
-    let Some(process) = &sim.nodes[node.0].process else { return Ok(()) };
+    let Some(process) = &sim.node(node).process else { return Ok(()) };
     let usage = process.transport.usage();
     demand!("leak", usage.connections + usage.unproven == 0, "{node} closed with {usage:?}");
-    let open = process.descriptors().max(sim.kernel.open_connections(node));
+    let open = process.descriptors().max(sim.kernel().sockets().open_connections(node));
     demand!("leak", open == 0, "{node} closed and left {open} connections open");
     let timer = process.transport.poll_timeout();
     demand!("leak", timer.is_none(), "{node} closed and still has a timer at {timer:?}");

@@ -1,7 +1,8 @@
 //! Each message arrives at most once, in its lane's order and intact, and as its sender was told.
 
-use super::{Excuses, Verdict, demand, object};
-use crate::NodeId;
+use super::excuses::Excuses;
+use super::verdict::{Verdict, demand, object};
+use crate::ids::NodeId;
 use crate::run::payload::noise;
 use sctp_btl_proto::{Batch, Message, OpError, Time};
 use std::collections::BTreeMap;
@@ -114,6 +115,11 @@ impl Messages {
 
     pub(crate) fn crashed(&mut self, node: NodeId) {
         self.crashes.insert(node, self.entries.len());
+    }
+
+    /// How many the node has sent, or been sent.
+    pub(crate) fn concerning(&self, node: NodeId) -> u64 {
+        self.entries.iter().filter(|entry| entry.from == node || entry.to == node).count() as u64
     }
 
     pub(crate) fn arrived(&self) -> u64 {

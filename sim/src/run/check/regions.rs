@@ -1,8 +1,10 @@
 //! A region holds what its transfer's outcome says, and is not touched afterwards.
 
-use super::{Excuses, Verdict, demand, object};
+use super::excuses::Excuses;
+use super::verdict::{Verdict, demand, object};
 use crate::dice::Dice;
-use crate::{NodeId, Sim};
+use crate::ids::NodeId;
+use crate::sim::Sim;
 use sctp_btl_proto::{Cause, Memory, OpError, Refusal, RegionId, Remote, Rights};
 
 /// What a region may hold.
@@ -162,6 +164,14 @@ impl Regions {
         }
     }
 
+    /// The number of regions that the node has registered, and the bytes that it still holds.
+    pub(crate) fn held_by(&self, node: NodeId) -> (u64, u64) {
+        let own = self.regions.iter().filter(|region| region.node == node);
+        let held =
+            own.clone().filter(|it| matches!(it.state, State::Registered | State::Deregistered));
+        (own.count() as u64, held.map(|region| region.before.len() as u64).sum())
+    }
+
     pub(crate) fn begun(&self) -> u64 {
         self.transfers.len() as u64
     }
@@ -223,5 +233,5 @@ impl Region {
 }
 
 fn is_classic(sim: &Sim, node: NodeId) -> bool {
-    sim.nodes[node.0].config.wire() == sctp_btl_proto::Wire::Classic
+    sim.node(node).config.wire() == sctp_btl_proto::Wire::Classic
 }

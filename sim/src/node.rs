@@ -1,0 +1,50 @@
+//! A process through its lives: what it starts from, and whether it runs.
+
+use crate::driver::Process;
+use sctp_btl_proto::{Auth, Card, Config, ConfigError, Host, Transport};
+use std::collections::VecDeque;
+
+#[derive(Debug)]
+pub(crate) struct Node {
+    pub(crate) config: Config,
+    auth: Auth,
+    pub(crate) card: Card,
+    pub(crate) process: Option<Process>,
+    /// How often it has crashed. A timer belongs to one life.
+    pub(crate) life: u32,
+    pub(crate) paused: bool,
+    pub(crate) neglected: bool,
+    pub(crate) timers: VecDeque<u64>,
+}
+
+impl Node {
+    pub(crate) fn start(
+        config: Config,
+        host: Host,
+        auth: Auth,
+        seed: [u8; 32],
+    ) -> Result<Node, ConfigError> {
+        let transport = Transport::new(config.clone(), host, auth.clone(), seed)?;
+        Ok(Node {
+            config,
+            auth,
+            card: transport.card().clone(),
+            process: Some(Process::new(transport)),
+            life: 0,
+            paused: false,
+            neglected: false,
+            timers: VecDeque::new(),
+        })
+    }
+
+    pub(crate) fn stop(&mut self) {
+        (self.process, self.paused, self.neglected) = (None, false, false);
+        self.life += 1;
+    }
+
+    pub(crate) fn restart(&mut self, host: Host, seed: [u8; 32]) {
+        let transport = Transport::new(self.config.clone(), host, self.auth.clone(), seed);
+        self.process = Some(Process::new(transport.expect("it started with this before")));
+        self.timers.clear();
+    }
+}

@@ -1,0 +1,33 @@
+//! How a run ends.
+
+use crate::stats::Stats;
+use thiserror::Error;
+
+/// What a run that passed did.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Report {
+    /// A hash of every event. A seed has one digest for each version of this crate and the core.
+    pub digest: u64,
+    /// Messages that arrived.
+    pub messages: u64,
+    /// Puts, gets and atomics that ended.
+    pub transfers: u64,
+    /// Operations that failed, each for a reason that a fault justified.
+    pub failures: u64,
+    /// What the network did.
+    pub stats: Stats,
+}
+
+/// A guarantee that the transport broke.
+#[derive(Clone, Debug, PartialEq, Eq, Error)]
+#[error("seed {seed}: {checker}: {detail}")]
+#[non_exhaustive]
+pub struct Violation {
+    /// The seed that shows it.
+    pub seed: u64,
+    /// Which checker objected, or `panic`.
+    pub checker: &'static str,
+    /// What it saw.
+    pub detail: String,
+}
