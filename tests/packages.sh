@@ -28,3 +28,24 @@ need_guest() {
 need_open_mpi() {
     need mpirun:openmpi-bin /usr/share/doc/libopenmpi-dev:libopenmpi-dev NPopenmpi:netpipe-openmpi
 }
+
+# from_debian SUITE ARGUMENT... runs `apt-get ARGUMENT...` to download into the current folder from
+# any suite of the mirror that this system uses. The system's own lists and packages stay untouched.
+from_debian() {
+    local suite=$1 apt=$PWD/apt mirror options
+    shift
+    need /usr/share/keyrings/debian-archive-keyring.gpg:debian-archive-keyring xz:xz-utils
+    # shellcheck disable=SC2016  # apt expands it
+    mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' | grep -m 1 '/debian/$') ||
+        { echo "$0: apt knows no mirror of Debian" >&2 && exit 1; }
+    options=(-qq -o "Dir::Etc::SourceList=$apt/$suite.list" -o Dir::Etc::SourceParts=/dev/null
+        -o "Dir::State::Lists=$apt/$suite" -o "Dir::Cache=$apt" -o Dir::State::status=/dev/null
+        -o "APT::Sandbox::User=$(id -un)" -o Acquire::Languages=none)
+    if [[ ! -e $apt/$suite.done ]]; then
+        mkdir -p "$apt/$suite/partial"
+        printf "%s [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg target=%s] $mirror $suite main\n" \
+            deb Packages deb-src Sources >"$apt/$suite.list"
+        apt-get "${options[@]}" update --error-on=any && touch "$apt/$suite.done"
+    fi
+    apt-get "${options[@]}" "$@" >/dev/null
+}
