@@ -1,6 +1,7 @@
 /* The component's life cycle. */
 #include "engine.h"
 #include "module.h"
+#include "offer.h"
 #include "one_sided.h"
 #include "output.h"
 #include "peers.h"
@@ -10,18 +11,18 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "opal/runtime/opal_progress.h"
 #include "opal/util/argv.h"
 
 OPAL_DECLSPEC extern mca_btl_base_component_t mca_btl_sctp_component;
 
-/* What btl_sctp_flags can turn on. Open MPI crashes on a promise that the module does not keep,
- * such as atomics that do not fetch, and on a peer that it cannot send to. */
+/* What btl_sctp_flags can turn on for messages. Open MPI crashes on a promise that a module does not
+ * keep, and on a peer that it cannot send to. */
 #define OPTIONAL_FLAGS                                                                             \
-    (MCA_BTL_FLAGS_PUT | MCA_BTL_FLAGS_GET | MCA_BTL_FLAGS_SEND_INPLACE |                          \
-     MCA_BTL_FLAGS_ATOMIC_FOPS | MCA_BTL_FLAGS_HETEROGENEOUS_RDMA)
+    (MCA_BTL_FLAGS_RDMA | MCA_BTL_FLAGS_SEND_INPLACE | MCA_BTL_FLAGS_HETEROGENEOUS_RDMA)
 
-/* Low exclusivity is not enough to stay out of the way: Open MPI polls an outranked module that
- * has atomics, and gives it the one-sided traffic. */
+/* Low exclusivity is not enough to stay out of the way: an outranked module still opens sockets,
+ * and one that has atomics is given the one-sided traffic. */
 static bool asked_for(void)
 {
     const char *selection = sctp_btl_selection();
@@ -36,39 +37,68 @@ static bool asked_for(void)
     return asked;
 }
 
+/* Open MPI calls it for each module. */
 static int finalize(mca_btl_base_module_t *module)
 {
+    opal_progress_unregister(sctp_btl_progress);
     sctp_btl_stop();
     return OPAL_SUCCESS;
 }
 
-static void fill_module(mca_btl_base_module_t *module)
+static void fill_common(mca_btl_base_module_t *module, uint32_t flags)
 {
-    module->btl_component = &mca_btl_sctp_component;
-    module->btl_exclusivity = sctp_btl_number("exclusivity");
-    module->btl_flags = MCA_BTL_FLAGS_SEND | (sctp_btl_number("flags") & OPTIONAL_FLAGS);
-    module->btl_latency = sctp_btl_number("latency");
-    module->btl_bandwidth = sctp_btl_number("bandwidth");
-    module->btl_register_error = sctp_btl_register_error;
-    module->btl_finalize = finalize;
-    module->btl_dump = mca_btl_base_dump;
+    *module = (mca_btl_base_module_t){
+        .btl_component = &mca_btl_sctp_component,
+        .btl_flags = flags,
+        .btl_exclusivity = sctp_btl_number("exclusivity"),
+        .btl_latency = sctp_btl_number("latency"),
+        .btl_register_error = sctp_btl_register_error,
+        .btl_finalize = finalize,
+        .btl_dump = mca_btl_base_dump,
+    };
     sctp_btl_offer_peers(module);
+    sctp_btl_offer_transfers(module);
+}
+
+static mca_btl_base_module_t *fill_messages(mca_btl_base_module_t *module)
+{
+    fill_common(module, MCA_BTL_FLAGS_SEND | (sctp_btl_number("flags") & OPTIONAL_FLAGS));
+    module->btl_bandwidth = sctp_btl_number("bandwidth");
+    module->btl_rdma_pipeline_send_length = sctp_btl_number("rdma_pipeline_send_length");
+    module->btl_rdma_pipeline_frag_size = sctp_btl_number("rdma_pipeline_frag_size");
+    module->btl_min_rdma_pipeline_size = sctp_btl_number("min_rdma_pipeline_size");
     sctp_btl_offer_sends(module);
-    sctp_btl_offer_one_sided(module);
     mca_btl_base_param_verify(module);
+    return module;
+}
+
+/* With no bandwidth and no pipeline, it changes nothing in how ob1 uses the other BTLs. */
+static mca_btl_base_module_t *fill_windows(mca_btl_base_module_t *module)
+{
+    fill_common(module, MCA_BTL_FLAGS_RDMA | MCA_BTL_FLAGS_ATOMIC_FOPS |
+                            (sctp_btl_number("flags") & MCA_BTL_FLAGS_HETEROGENEOUS_RDMA));
+    sctp_btl_offer_atomics(module);
+    mca_btl_base_param_verify(module);
+    /* Open MPI 5 takes the least of every module's as its limit for a put or get made of sends. */
+    module->btl_max_send_size = sctp_btl_number("max_send_size");
+    return module;
 }
 
 static mca_btl_base_module_t **init(int *count, bool progress_threads, bool mpi_threads)
 {
     *count = 0;
-    mca_btl_base_module_t **modules = asked_for() ? malloc(sizeof *modules) : NULL;
+    mca_btl_base_module_t **modules = asked_for() ? calloc(2, sizeof *modules) : NULL;
     if (NULL == modules) {
         return NULL;
     }
-    sctp_btl_start(OPAL_PROC_MY_NAME.jobid, OPAL_PROC_MY_NAME.vpid);
-    fill_module(&sctp_btl_module);
-    sctp_btl_publish();
-    modules[(*count)++] = &sctp_btl_module;
+    sctp_btl_start(OPAL_PROC_MY_NAME.jobid, OPAL_PROC_MY_NAME.vpid,
+                   0 == opal_process_info.my_local_rank);
+    modules[(*count)++] = fill_messages(&sctp_btl_messages);
+    offer_t offer = sctp_btl_own_offer(mpi_threads);
+    if (sctp_btl_can_serve_windows(&offer)) {
+        modules[(*count)++] = fill_windows(&sctp_btl_windows);
+    }
+    sctp_btl_introduce(&offer);
     return modules;
 }
 
@@ -84,5 +114,4 @@ mca_btl_base_component_t mca_btl_sctp_component = {
         .mca_register_component_params = register_parameters,
     },
     .btl_init = init,
-    .btl_progress = sctp_btl_progress,
 };

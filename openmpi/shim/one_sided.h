@@ -4,6 +4,7 @@
 
 #include "module.h"
 
-void sctp_btl_offer_one_sided(mca_btl_base_module_t *module);
+void sctp_btl_offer_transfers(mca_btl_base_module_t *module);
+void sctp_btl_offer_atomics(mca_btl_base_module_t *module);
 
 #endif

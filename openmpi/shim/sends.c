@@ -17,21 +17,22 @@ typedef struct {
     _Alignas(max_align_t) uint8_t bytes[];
 } fragment_t;
 
-static void finish(fragment_t *fragment, bool call_back)
+static void finish(fragment_t *fragment, bool call_back, bool succeeded)
 {
     mca_btl_base_descriptor_t *descriptor = &fragment->descriptor;
     bool ours = descriptor->des_flags & MCA_BTL_DES_FLAGS_BTL_OWNERSHIP;
     if (call_back && NULL != descriptor->des_cbfunc) {
-        descriptor->des_cbfunc(&sctp_btl_module, fragment->endpoint, descriptor, OPAL_SUCCESS);
+        descriptor->des_cbfunc(&sctp_btl_messages, fragment->endpoint, descriptor,
+                               succeeded ? OPAL_SUCCESS : OPAL_ERR_UNREACH);
     }
     if (ours) {
         free(fragment);
     }
 }
 
-static void complete(sctp_btl_token_t *token, uint64_t value)
+static void complete(sctp_btl_token_t *token, bool succeeded, uint64_t value)
 {
-    finish((fragment_t *) ((char *) token - offsetof(fragment_t, token)), true);
+    finish((fragment_t *) ((char *) token - offsetof(fragment_t, token)), true, succeeded);
 }
 
 static mca_btl_base_descriptor_t *alloc(mca_btl_base_module_t *module, endpoint_t *endpoint,
@@ -58,6 +59,17 @@ static int release(mca_btl_base_module_t *module, mca_btl_base_descriptor_t *des
     return OPAL_SUCCESS;
 }
 
+/* Packing is also what brings bytes out of a GPU. */
+static bool needs_packing(const opal_convertor_t *convertor)
+{
+#if BTL_VERSION >= 330
+    if (opal_convertor_on_device(convertor)) {
+        return true;
+    }
+#endif
+    return opal_convertor_need_buffers(convertor);
+}
+
 /* Packs up to `size` bytes into `buffer`; with NULL, points at them in the user's memory. */
 static struct iovec pack(opal_convertor_t *convertor, void *buffer, size_t size)
 {
@@ -74,7 +86,7 @@ static mca_btl_base_descriptor_t *prepare_src(mca_btl_base_module_t *module, end
                                               opal_convertor_t *convertor, uint8_t order,
                                               size_t reserve, size_t *size, uint32_t flags)
 {
-    bool packed = opal_convertor_need_buffers(convertor);
+    bool packed = needs_packing(convertor);
     fragment_t *fragment =
         (fragment_t *) alloc(module, endpoint, order, reserve + (packed ? *size : 0), flags);
     if (NULL == fragment) {
@@ -92,13 +104,24 @@ static mca_btl_base_descriptor_t *prepare_src(mca_btl_base_module_t *module, end
     return &fragment->descriptor;
 }
 
-static uint64_t peer_of(const endpoint_t *endpoint)
+static size_t peer_of(const endpoint_t *endpoint)
 {
-    if (endpoint->is_self) {
+    if (OWN_PROCESS == peer_at(endpoint)) {
         sctp_btl_shim_fail("a process sends to itself through btl self; use --mca btl self,sctp, "
                            "and keep btl_sctp_exclusivity below self's 65536");
     }
-    return endpoint->peer;
+    return peer_at(endpoint);
+}
+
+/* Open MPI 5 makes puts and gets out of sends, and polls before it relies on them. Its atomics
+ * have another tag, and cannot wait: it releases a lock and does not poll. */
+static bool can_wait(mca_btl_base_tag_t tag)
+{
+#if BTL_VERSION >= 330
+    return MCA_BTL_BASE_TAG_RDMA == tag;
+#else
+    return false;
+#endif
 }
 
 static int send_fragment(mca_btl_base_module_t *module, endpoint_t *endpoint,
@@ -108,10 +131,10 @@ static int send_fragment(mca_btl_base_module_t *module, endpoint_t *endpoint,
     const mca_btl_base_segment_t *head = &fragment->segments[0], *body = &fragment->segments[1];
     fragment->endpoint = endpoint;
     if (!sctp_btl_send(peer_of(endpoint), tag, head->seg_addr.pval, head->seg_len,
-                       body->seg_addr.pval, body->seg_len, &fragment->token)) {
+                       body->seg_addr.pval, body->seg_len, can_wait(tag), &fragment->token)) {
         return 0;
     }
-    finish(fragment, descriptor->des_flags & MCA_BTL_DES_SEND_ALWAYS_CALLBACK);
+    finish(fragment, descriptor->des_flags & MCA_BTL_DES_SEND_ALWAYS_CALLBACK, true);
     return 1;
 }
 
@@ -121,7 +144,7 @@ static int send_immediate(mca_btl_base_module_t *module, endpoint_t *endpoint,
                           mca_btl_base_descriptor_t **descriptor)
 {
     /* A refusal must leave the convertor as it was, so only what needs no packing is tried. */
-    if (size <= IMMEDIATE_LIMIT && (0 == size || !opal_convertor_need_buffers(convertor))) {
+    if (size <= IMMEDIATE_LIMIT && (0 == size || !needs_packing(convertor))) {
         void *data = NULL;
         if (size > 0) {
             opal_convertor_get_current_pointer(convertor, &data);

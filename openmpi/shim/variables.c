@@ -39,3 +39,9 @@ const char *sctp_btl_selection(void)
 {
     return given(NULL, NULL);
 }
+
+bool sctp_btl_has_variable(const char *full_name)
+{
+    int index;
+    return OPAL_SUCCESS == mca_base_var_find_by_name(full_name, &index);
+}

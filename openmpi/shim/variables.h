@@ -2,10 +2,15 @@
 #ifndef SCTP_BTL_VARIABLES_H
 #define SCTP_BTL_VARIABLES_H
 
+#include <stdbool.h>
+
 void sctp_btl_shim_declare(const char *parameter, const char *initial, const char *help);
 
 /* Each is NULL unless the user set it: one of our parameters, and the list of BTLs. */
 const char *sctp_btl_shim_given(const char *parameter);
 const char *sctp_btl_selection(void);
+
+/* Whether Open MPI has loaded a component that has this variable, and has not dropped it. */
+bool sctp_btl_has_variable(const char *full_name);
 
 #endif

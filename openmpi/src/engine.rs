@@ -1,70 +1,78 @@
 //! Hands Open MPI's operations to the transport, and turns its events into upcalls.
 
-use crate::memory::Loan;
-use crate::shim::{self, Token};
+use crate::peers::{Life, Peer, PeerNumber, Peers};
+use crate::token::Token;
+use crate::work::{LANE, Taken, Work};
+use hashbrown::HashMap;
+use sctp_btl_async::progress::Driven;
 use sctp_btl_epoll::{
-    Batch, Bytes, Card, Cause, Driver, Event, Lane, Name, OpError, OpId, PeerChange, PeerError,
-    PeerId, RegionId, Remote, Rights, SendError, Span, Transport,
+    Bytes, Card, Cause, Driver, Epoll, Event, Fault, Name, OpError, OpId, PeerChange, PeerError,
+    RegionId, SendError,
 };
-use std::collections::{HashMap, VecDeque};
-use std::ffi::c_int;
-use std::mem;
-use std::ops::Range;
-use std::time::Duration;
+use std::collections::VecDeque;
+use std::{io, mem};
 
-/// ob1 delivers in the order of sending, so a second lane would only make it copy and sort.
-const LANE: u8 = 0;
+/// Operations that can wait are written once they add up to this, or at the next progress.
+const BATCH_BYTES: usize = 32 << 10;
 
-/// An operation that Open MPI asked for.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Work {
-    Send { tag: u8, head: Loan, body: Loan },
-    Put { at: (Remote, u64), from: Loan },
-    Get { at: (Remote, u64), into: Loan },
-    FetchAdd { at: (Remote, u64), value: u64 },
-    CompareSwap { at: (Remote, u64), expected: u64, new: u64 },
-}
-
-/// How an operation that the transport took will end.
-enum Taken {
-    /// Once written: the program may then compute for as long as it likes.
-    Copied(u64),
-    /// Once acknowledged: until then the transport may need the bytes again.
-    InPlace(u64),
-    /// Once done, with the region that was made for it.
-    OneSided(OpId, Option<RegionId>),
-}
+/// Beyond this many, messages stay in the transport, whose credit bounds them. Only the progress
+/// thread, which makes no upcalls, stays here for long.
+const MOST_UNDELIVERED: usize = 256;
 
 /// What to tell Open MPI once the engine is unlocked.
 #[derive(Debug)]
 pub(crate) enum Upcall {
-    Deliver(Batch),
-    Complete(Token, u64),
-    Say(c_int, String),
-}
-
-#[derive(Debug)]
-struct Peer {
-    name: Name,
-    /// What the transport had no room for, in order.
-    backlog: VecDeque<(Work, Token)>,
-    copied: VecDeque<(u64, Token)>,
-    in_place: VecDeque<(u64, Token)>,
+    Deliver(PeerNumber, u8, Bytes),
+    /// With `None` it failed.
+    Complete(Token, Option<u64>),
+    GiveUp(Name, String),
 }
 
 #[derive(Debug)]
 pub(crate) struct Engine {
     pub(crate) driver: Driver,
     pub(crate) card: Vec<u8>,
-    /// By `PeerId::index`. A peer that only dialled us has no entry.
-    peers: Vec<Option<Peer>>,
+    pub(crate) peers: Peers,
     /// The peers that have `copied` sends.
-    unwritten: Vec<PeerId>,
+    unwritten: Vec<PeerNumber>,
     one_sided: HashMap<OpId, (Token, Option<RegionId>)>,
+    /// The size of the operations since the last write.
+    batched: usize,
     upcalls: VecDeque<Upcall>,
+    undelivered: usize,
+    /// Something was sent or has happened, so Open MPI has a use for this BTL.
+    pub(crate) is_in_use: bool,
     /// Why the job must end.
     pub(crate) failure: Option<String>,
-    told_of_fallback: bool,
+}
+
+impl Driven for Engine {
+    type Readiness = Epoll;
+
+    fn driver(&mut self) -> &mut Driver {
+        &mut self.driver
+    }
+
+    fn turned(&mut self, result: io::Result<()>) {
+        if let Err(error) = result {
+            self.failure = Some(format!("cannot poll the sockets: {error}"));
+        }
+        self.batched = 0;
+        while self.undelivered < MOST_UNDELIVERED
+            && let Some(event) = self.driver.poll_event()
+        {
+            self.is_in_use = true;
+            self.handle(event);
+        }
+        let mut unwritten = mem::take(&mut self.unwritten);
+        unwritten.retain(|&number| {
+            let written = self.written(number);
+            let copied = &mut self.peers[number].copied;
+            complete_below(copied, written, Some(0), &mut self.upcalls);
+            !copied.is_empty()
+        });
+        self.unwritten = unwritten;
+    }
 }
 
 impl Engine {
@@ -72,251 +80,265 @@ impl Engine {
         Engine {
             card: driver.card().to_bytes(),
             driver,
-            peers: Vec::new(),
+            peers: Peers::default(),
             unwritten: Vec::new(),
             one_sided: HashMap::new(),
+            batched: 0,
             upcalls: VecDeque::new(),
+            undelivered: 0,
+            is_in_use: false,
             failure: None,
-            told_of_fallback: false,
         }
     }
 
-    pub(crate) fn add_peer(&mut self, card: &Card) -> Result<PeerId, PeerError> {
-        let id = self.driver.transport().add_peer(card)?;
-        self.peers.resize_with(self.peers.len().max(id.index() + 1), || None);
-        self.peers[id.index()].get_or_insert_with(|| Peer {
-            name: card.name(),
-            backlog: VecDeque::new(),
-            copied: VecDeque::new(),
-            in_place: VecDeque::new(),
-        });
-        Ok(id)
-    }
-
-    fn peer(&mut self, id: PeerId) -> &mut Peer {
-        self.peers[id.index()].as_mut().expect("operations go only to peers that were added")
+    pub(crate) fn add_peer(&mut self, card: &Card, host: String) -> Result<PeerNumber, PeerError> {
+        let number = self.peers.meet(self.driver.transport().add_peer(card)?, card.name());
+        self.peers[number].host = host;
+        Ok(number)
     }
 
     /// True if it was a send that is complete already; its token is then dropped unused.
-    pub(crate) fn submit(&mut self, id: PeerId, work: Work, token: Token) -> bool {
-        let taken = if self.peer(id).backlog.is_empty() { self.offer(id, work) } else { None };
-        self.flush();
+    pub(crate) fn submit(&mut self, to: PeerNumber, work: Work, token: Token, wait: bool) -> bool {
+        self.is_in_use = true;
+        let taken = if self.peers[to].backlog.is_empty() { self.offer(to, work) } else { None };
+        self.batched += work.size();
+        if !wait || self.batched >= BATCH_BYTES {
+            self.flush();
+        }
         match taken {
-            Some(Taken::Copied(number)) if number < self.written(id) => return true,
-            Some(taken) => self.track(id, taken, token),
-            None => self.peer(id).backlog.push_back((work, token)),
+            Some(Taken::Copied(number)) if number < self.written(to) => return true,
+            Some(taken) => self.track(to, taken, token),
+            None => {
+                self.peers[to].backlog.push_back((work, token));
+                self.settle_backlog(to);
+            }
         }
         false
     }
 
     /// A send that can neither be taken back nor be completed later.
-    pub(crate) fn send_now(&mut self, id: PeerId, tag: u8, parts: &[&[u8]; 2]) -> bool {
-        let first_in_line = self.peer(id).backlog.is_empty();
-        let (transport, lane) = (self.driver.transport(), id.lane(LANE));
-        let sent = first_in_line
+    pub(crate) fn send_now(&mut self, to: PeerNumber, tag: u8, parts: &[&[u8]; 2]) -> bool {
+        let (peer, transport) = (&self.peers[to], self.driver.transport());
+        let lane = peer.id.lane(LANE);
+        let sent = peer.life == Life::Running
+            && peer.backlog.is_empty()
             && transport.is_clear(lane, parts[0].len() + parts[1].len())
             && transport.send(lane, tag, parts).is_ok();
-        self.flush();
-        sent
-    }
-
-    fn offer(&mut self, id: PeerId, work: Work) -> Option<Taken> {
-        match start(self.driver.transport(), id, work) {
-            Ok(taken) => return Some(taken),
-            Err(SendError::WouldBlock) => {}
-            Err(error) => self.fail(id, error),
-        }
-        None
-    }
-
-    fn track(&mut self, id: PeerId, taken: Taken, token: Token) {
-        match taken {
-            Taken::Copied(number) => {
-                if self.peer(id).copied.is_empty() {
-                    self.unwritten.push(id);
-                }
-                self.peer(id).copied.push_back((number, token));
-            }
-            Taken::InPlace(number) => self.peer(id).in_place.push_back((number, token)),
-            Taken::OneSided(op, region) => _ = self.one_sided.insert(op, (token, region)),
-        }
-    }
-
-    fn written(&mut self, id: PeerId) -> u64 {
-        self.driver.transport().written(id.lane(LANE)).expect("peers are never removed")
-    }
-
-    fn fail(&mut self, id: PeerId, why: impl std::fmt::Display) {
-        let name = self.peer(id).name;
-        self.failure.get_or_insert_with(|| format!("peer {name}: {why}"));
-    }
-
-    fn flush(&mut self) {
-        if let Err(error) = self.driver.flush() {
-            self.failure = Some(format!("cannot write to the sockets: {error}"));
-        }
-    }
-
-    /// Reads and writes without waiting, and gathers the upcalls.
-    pub(crate) fn poll(&mut self) {
-        if let Err(error) = self.driver.turn(Some(Duration::ZERO)) {
-            self.failure = Some(format!("cannot poll the sockets: {error}"));
-        }
-        while let Some(event) = self.driver.poll_event() {
-            self.handle(event);
-        }
-        let mut unwritten = mem::take(&mut self.unwritten);
-        unwritten.retain(|&id| {
-            let written = self.written(id);
-            self.complete_below(id, written, |peer| &mut peer.copied)
-        });
-        self.unwritten = unwritten;
-    }
-
-    /// After the last, acknowledgements and credit leave: the program may not call for an hour.
-    pub(crate) fn next_upcall(&mut self) -> Option<Upcall> {
-        let next = self.upcalls.pop_front();
-        if next.is_none() {
+        if sent {
             self.flush();
         }
-        next
-    }
-
-    /// Completes a queue's sends that are numbered below `end`. True if others remain.
-    fn complete_below(
-        &mut self,
-        id: PeerId,
-        end: u64,
-        queue: fn(&mut Peer) -> &mut VecDeque<(u64, Token)>,
-    ) -> bool {
-        let Some(peer) = &mut self.peers[id.index()] else { return false };
-        let queue = queue(peer);
-        let count = queue.partition_point(|&(number, _)| number < end);
-        self.upcalls.extend(queue.drain(..count).map(|(_, token)| Upcall::Complete(token, 0)));
-        !queue.is_empty()
-    }
-
-    fn handle(&mut self, event: Event) {
-        match event {
-            Event::Messages(batch) => self.upcalls.push_back(Upcall::Deliver(batch)),
-            Event::Sent { lane, range, result, .. } => self.sent(lane, range, result),
-            Event::Done { peer, op, result, .. } => self.done(peer, op, result),
-            Event::Writable { peer, .. } => self.retry(peer),
-            Event::Peer { name, change, .. } => self.peer_changed(name, change),
-            Event::Path { address, state, .. } => {
-                self.note(format!("the path to {address} is {state:?}"));
-            }
-            Event::Rejected { remote: Some(remote), fault, .. } => {
-                self.note(format!("ended a connection from {remote}: {fault}"));
-            }
-            _ => {}
-        }
-    }
-
-    fn sent(&mut self, lane: Lane, range: Range<u64>, result: Result<(), OpError>) {
-        match result {
-            // A peer that has finalized has received all that it meant to.
-            Ok(())
-            | Err(OpError::NotSent(Cause::PeerClosed) | OpError::Unknown(Cause::PeerClosed)) => {
-                self.complete_below(lane.peer, range.end, |peer| &mut peer.in_place);
-            }
-            Err(error) => self.fail(lane.peer, format_args!("a send failed: {error}")),
-        }
-    }
-
-    /// A failure ends the job, as osc/rdma would ignore it and go on with wrong data.
-    fn done(&mut self, id: PeerId, op: OpId, result: Result<u64, OpError>) {
-        let (token, region) = self.one_sided.remove(&op).expect("each operation ends once");
-        if let Some(region) = region {
-            self.deregister(region);
-        }
-        match result {
-            Ok(value) => self.upcalls.push_back(Upcall::Complete(token, value)),
-            Err(error) => self.fail(id, format_args!("a put, get or atomic failed: {error}")),
-        }
+        sent
     }
 
     pub(crate) fn deregister(&mut self, region: RegionId) {
         self.driver.transport().deregister(region).expect("each region is deregistered once");
     }
 
-    fn retry(&mut self, id: PeerId) {
-        while let Some(&(work, _)) = self.peer(id).backlog.front()
-            && let Some(taken) = self.offer(id, work)
-            && let Some((_, token)) = self.peer(id).backlog.pop_front()
-        {
-            self.track(id, taken, token);
+    pub(crate) fn has_upcalls(&self) -> bool {
+        !self.upcalls.is_empty()
+    }
+
+    /// After the last, acknowledgements and credit leave: the program may not call for an hour.
+    pub(crate) fn next_upcall(&mut self) -> Option<Upcall> {
+        let next = self.upcalls.pop_front();
+        match next {
+            Some(Upcall::Deliver(..)) => self.undelivered -= 1,
+            Some(_) => {}
+            None => self.flush(),
+        }
+        next
+    }
+
+    fn offer(&mut self, to: PeerNumber, work: Work) -> Option<Taken> {
+        let peer = &mut self.peers[to];
+        if peer.life != Life::Running {
+            return None;
+        }
+        match work.start(self.driver.transport(), peer.id) {
+            Ok(taken) => return Some(taken),
+            Err(SendError::WouldBlock) => {}
+            Err(SendError::PeerClosing) => peer.life = Life::Finalized,
+            Err(error @ SendError::Stale) => self.give_up(to, error),
+            Err(error) => self.failure = Some(format!("{peer}: {error}")),
+        }
+        None
+    }
+
+    fn track(&mut self, to: PeerNumber, taken: Taken, token: Token) {
+        let peer = &mut self.peers[to];
+        match taken {
+            Taken::Copied(number) => {
+                if peer.copied.is_empty() {
+                    self.unwritten.push(to);
+                }
+                peer.copied.push_back((number, token));
+            }
+            Taken::InPlace(number) => peer.in_place.push_back((number, token)),
+            Taken::OneSided(op, region) => _ = self.one_sided.insert(op, (token, region)),
         }
     }
 
-    fn peer_changed(&mut self, name: Name, change: PeerChange) {
-        match change {
-            PeerChange::Connected { carrier, resumed, fallback, .. } => {
-                let again = if resumed { " again" } else { "" };
-                self.note(format!("peer {name} is connected{again} over {carrier}"));
-                if fallback && !mem::replace(&mut self.told_of_fallback, true) {
-                    let text =
-                        format!("SCTP does not reach peer {name}, so TCP carries its traffic");
-                    self.upcalls.push_back(Upcall::Say(shim::ALWAYS, text));
-                }
+    fn written(&mut self, to: PeerNumber) -> u64 {
+        // If the transport has forgotten the peer, an event ends the sends.
+        self.driver.transport().written(self.peers[to].id.lane(LANE)).unwrap_or(0)
+    }
+
+    fn flush(&mut self) {
+        self.batched = 0;
+        if let Err(error) = self.driver.flush() {
+            self.failure = Some(format!("cannot write to the sockets: {error}"));
+        }
+    }
+
+    fn handle(&mut self, event: Event) {
+        let known = |id| self.peers.find(id).expect("operations go only to peers that were met");
+        match event {
+            // One upcall each, so that an upcall that polls goes on with the rest of the batch.
+            Event::Messages(batch) => {
+                let from = self.peers.meet(batch.peer(), batch.name());
+                self.undelivered += batch.len();
+                let each =
+                    batch.iter().map(|it| Upcall::Deliver(from, it.tag, batch.keep(it.data)));
+                self.upcalls.extend(each);
             }
-            PeerChange::Lost(fault) => self.note(format!("peer {name}: {fault}; dialling again")),
-            PeerChange::Restarted => self.failure = Some(format!("peer {name} gave up on us")),
-            // A spawned job may end while we compute, which leaves its goodbye unsaid. Whatever we
-            // still had in flight fails by itself.
-            PeerChange::Failed(failure)
-                if name.job != self.driver.card().name().job && self.failure.is_none() =>
-            {
-                self.note(failure.to_string());
+            Event::Sent { lane, range, result, .. } => {
+                self.sent(known(lane.peer), range.end, result);
             }
-            // It replaces the errors of single operations, as it lists the addresses tried.
-            PeerChange::Failed(failure) => self.failure = Some(failure.to_string()),
+            Event::Done { peer, op, result, .. } => self.done(known(peer), op, result),
+            Event::Writable { peer, .. } => self.retry(known(peer)),
+            Event::Peer { peer, name, change, .. } => {
+                let number = self.peers.meet(peer, name);
+                self.peer_changed(number, change);
+            }
+            Event::Path { address, state, .. } => log::info!("the path to {address} is {state:?}"),
+            Event::Rejected { remote: Some(remote), fault, .. } => {
+                log::info!("ended a connection from {remote}: {fault}");
+            }
             _ => {}
         }
     }
 
-    fn note(&mut self, text: String) {
-        self.upcalls.push_back(Upcall::Say(shim::VERBOSE, text));
+    fn sent(&mut self, to: PeerNumber, end: u64, result: Result<(), OpError>) {
+        match result {
+            Ok(()) => {}
+            Err(OpError::NotSent(cause) | OpError::Unknown(cause)) if is_goodbye(cause) => {
+                self.finalized(to);
+            }
+            Err(_) if self.peers[to].life == Life::Finalized => {}
+            Err(error) => self.give_up(to, format_args!("a send failed: {error}")),
+        }
+        let Peer { life, copied, in_place, .. } = &mut self.peers[to];
+        let outcome = (result.is_ok() || *life == Life::Finalized).then_some(0);
+        complete_below(copied, end, outcome, &mut self.upcalls);
+        complete_below(in_place, end, outcome, &mut self.upcalls);
+        if result.is_err() {
+            self.settle_backlog(to);
+        }
+    }
+
+    fn done(&mut self, to: PeerNumber, op: OpId, result: Result<u64, OpError>) {
+        let (token, region) = self.one_sided.remove(&op).expect("each operation ends once");
+        if let Some(region) = region {
+            self.deregister(region);
+        }
+        match result {
+            Ok(_) => {}
+            // osc/rdma would ignore the failure, and go on with wrong data.
+            Err(error @ OpError::Refused(_)) => {
+                let peer = &self.peers[to];
+                self.failure = Some(format!("{peer}: a put, get or atomic failed: {error}"));
+            }
+            Err(error) => {
+                self.give_up(to, format_args!("a put, get or atomic failed: {error}"));
+                self.settle_backlog(to);
+            }
+        }
+        self.upcalls.push_back(Upcall::Complete(token, result.ok()));
+    }
+
+    fn retry(&mut self, to: PeerNumber) {
+        while let Some(&(work, _)) = self.peers[to].backlog.front()
+            && let Some(taken) = self.offer(to, work)
+            && let Some((_, token)) = self.peers[to].backlog.pop_front()
+        {
+            self.track(to, taken, token);
+        }
+        self.settle_backlog(to);
+    }
+
+    /// Ends the backlog of a peer that will take no more.
+    fn settle_backlog(&mut self, to: PeerNumber) {
+        while self.peers[to].life != Life::Running
+            && let Some((work, token)) = self.peers[to].backlog.pop_front()
+        {
+            if !matches!(work, Work::Send { .. }) {
+                self.give_up(to, "a put, get or atomic failed: the peer has finalized");
+            }
+            let outcome = (self.peers[to].life == Life::Finalized).then_some(0);
+            self.upcalls.push_back(Upcall::Complete(token, outcome));
+        }
+    }
+
+    fn finalized(&mut self, number: PeerNumber) {
+        if self.peers[number].life == Life::Running {
+            self.peers[number].life = Life::Finalized;
+        }
+    }
+
+    fn give_up(&mut self, number: PeerNumber, why: impl std::fmt::Display) {
+        let peer = &mut self.peers[number];
+        if mem::replace(&mut peer.life, Life::GivenUp) != Life::GivenUp {
+            self.upcalls.push_back(Upcall::GiveUp(peer.name, format!("{peer}: {why}")));
+        }
+    }
+
+    /// None of these matters by itself: a peer may leave long before we do, and only an operation
+    /// that fails shows that it was still needed.
+    fn peer_changed(&mut self, number: PeerNumber, change: PeerChange) {
+        let name = self.peers[number].name;
+        match change {
+            PeerChange::Connected { carrier, resumed, .. } => {
+                let again = if resumed { " again" } else { "" };
+                log::info!("peer {name} is connected{again} over {carrier}");
+            }
+            PeerChange::Lost(fault) => log::info!("peer {name}: {fault}; dialling again"),
+            PeerChange::Restarted => log::info!("peer {name} gave up on us, and is back"),
+            PeerChange::Closed => {
+                self.finalized(number);
+                self.settle_backlog(number);
+            }
+            PeerChange::Failed(failure) => {
+                let told = self.upcalls.iter_mut().find_map(|upcall| match upcall {
+                    Upcall::GiveUp(whom, text) if *whom == name => Some(text),
+                    _ => None,
+                });
+                match told {
+                    // Better than the error of one operation, as it lists the addresses tried.
+                    Some(text) => *text = failure.to_string(),
+                    None => log::info!("{failure}"),
+                }
+            }
+            _ => {}
+        }
     }
 }
 
-fn start(transport: &mut Transport, id: PeerId, work: Work) -> Result<Taken, SendError> {
-    let span = |offset, loan: Loan| [Span::new(offset, loan.as_static().len() as u64)];
-    let op = match work {
-        Work::Send { tag, head, body } => {
-            return send(transport, id.lane(LANE), tag, head.as_static(), body.as_static());
-        }
-        Work::Put { at: (remote, offset), from } => {
-            transport.put(id, remote, &span(offset, from), &[Bytes::from_static(from.as_static())])
-        }
-        Work::Get { at: (remote, offset), into } => {
-            let (region, _) = transport.register(Box::new(into), Rights::NONE);
-            return transport
-                .get(id, remote, &span(offset, into), region, &span(0, into))
-                .map(|op| Taken::OneSided(op, Some(region)))
-                .inspect_err(|_| _ = transport.deregister(region));
-        }
-        Work::FetchAdd { at: (remote, offset), value } => {
-            transport.fetch_add(id, remote, offset, value)
-        }
-        Work::CompareSwap { at: (remote, offset), expected, new } => {
-            transport.compare_swap(id, remote, offset, expected, new)
-        }
-    };
-    op.map(|op| Taken::OneSided(op, None))
+fn is_goodbye(cause: Cause) -> bool {
+    matches!(
+        cause,
+        Cause::PeerClosed | Cause::Unreachable(Fault::Gone) | Cause::Broken(Fault::Gone)
+    )
 }
 
-fn send(
-    transport: &mut Transport,
-    lane: Lane,
-    tag: u8,
-    head: &'static [u8],
-    body: &'static [u8],
-) -> Result<Taken, SendError> {
-    if head.len() + body.len() <= transport.config().eager_limit() {
-        return transport.send(lane, tag, &[head, body]).map(Taken::Copied);
+fn complete_below(
+    sends: &mut VecDeque<(u64, Token)>,
+    end: u64,
+    outcome: Option<u64>,
+    upcalls: &mut VecDeque<Upcall>,
+) {
+    while sends.front().is_some_and(|&(number, _)| number < end)
+        && let Some((_, token)) = sends.pop_front()
+    {
+        upcalls.push_back(Upcall::Complete(token, outcome));
     }
-    // A packed fragment is all head.
-    let (head, body) = if body.is_empty() { (body, head) } else { (head, body) };
-    transport.send_bytes(lane, tag, head, &Bytes::from_static(body)).map(Taken::InPlace)
 }

@@ -4,21 +4,28 @@
 //! and the launcher then ends the job.
 
 mod engine;
+mod logger;
 mod memory;
 mod parameters;
+mod peers;
 mod progress;
 mod shim;
+mod token;
+mod work;
 
-use engine::{Engine, Work};
+use engine::Engine;
+use log::LevelFilter;
 use memory::{Handle, Loan};
-use progress::with_engine;
-use sctp_btl_epoll::{
-    Auth, Card, CarrierChoice, Driver, Name, PeerId, RegionId, Rights, Wire, sctp_support,
-};
-use shim::Token;
+use peers::PeerNumber;
+use progress::{if_started, with_engine};
+use sctp_btl_async::progress::{PATIENCE, Progress};
+use sctp_btl_epoll::{Auth, Card, Driver, Name, RegionId, Rights, Wire};
 use std::error::Error;
 use std::ffi::{CStr, c_char, c_int};
+use std::sync::OnceLock;
 use std::time::Duration;
+use token::Token;
+use work::Work;
 
 /// Every rank has passed MPI_Finalize's fence by then, so only a spawned job waits this long.
 const GOODBYE_LIMIT: Duration = Duration::from_secs(5);
@@ -31,8 +38,11 @@ extern "C" fn sctp_btl_list_parameters() {
     parameters::declare();
 }
 
+/// A later MPI session listens here too: other nodes' launchers keep the first card that they saw.
+static FIRST_PORT: OnceLock<u16> = OnceLock::new();
+
 fn bind(name: Name) -> Result<Driver, Box<dyn Error>> {
-    let config = parameters::config()?;
+    let mut config = parameters::config()?;
     if config.wire() != Wire::Native {
         return Err("btl_sctp_wire must be native: the classic wire has no key or get".into());
     }
@@ -40,30 +50,37 @@ fn bind(name: Name) -> Result<Driver, Box<dyn Error>> {
         let why = format!("btl_sctp_eager_limit must be at least {LEAST_EAGER_LIMIT} for Open MPI");
         return Err(why.into());
     }
-    if name.rank == 0
-        && config.carrier() == CarrierChoice::Auto
-        && let Err(why) = sctp_support()
-    {
-        shim::say(shim::ALWAYS, &format!("using TCP: {why}"));
+    if let Some(port) = FIRST_PORT.get() {
+        config.set("port_min", &port.to_string())?;
+        config.set("port_range", "1")?;
     }
     // No socket is read before the key is set.
-    Ok(Driver::bind(config, name, Auth::none())?)
+    let mut driver = Driver::bind(config, name, Auth::none())?;
+    FIRST_PORT.get_or_init(|| driver.transport().host().port);
+    Ok(driver)
+}
+
+fn install(engine: Engine, has_thread: bool) {
+    match Progress::new(engine, has_thread.then_some(PATIENCE)) {
+        Ok(engine) => _ = progress::replace(Some(engine)),
+        Err(error) => shim::fail(&format!("cannot set up progress: {error}")),
+    }
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn sctp_btl_start(job: u32, rank: u32) {
-    match bind(Name::new(job, rank)) {
-        Ok(driver) => *progress::slot() = Some(Engine::new(driver)),
-        Err(error) => shim::fail(&error.to_string()),
-    }
+extern "C" fn sctp_btl_start(job: u32, rank: u32, is_first_on_node: bool) {
+    // What binding finds, such as a kernel without SCTP, is true of the whole node.
+    logger::set(if is_first_on_node { LevelFilter::Info } else { LevelFilter::Error });
+    let driver = bind(Name::new(job, rank)).unwrap_or_else(|error| shim::fail(&error.to_string()));
+    logger::set(LevelFilter::Info);
+    install(Engine::new(driver), false);
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn sctp_btl_number(parameter: *const c_char) -> u64 {
     // SAFETY: the shim passes a literal.
     let parameter = unsafe { CStr::from_ptr(parameter) }.to_string_lossy();
-    let text = with_engine(|engine| engine.driver.transport().config().get(&parameter));
-    text.and_then(|text| text.parse().ok()).expect("the shim asks only for numeric parameters")
+    with_engine(|engine| parameters::number(engine.driver.transport().config(), &parameter))
 }
 
 #[unsafe(no_mangle)]
@@ -78,21 +95,30 @@ extern "C" fn sctp_btl_card(size: &mut usize) -> *const u8 {
 unsafe extern "C" fn sctp_btl_set_key(key: *const u8, size: usize) {
     // SAFETY: lent for this call.
     let auth = Auth::key(unsafe { Loan::new(key, size) }.as_static());
-    with_engine(|engine| {
-        engine.driver.transport().set_auth(auth);
-        // Open MPI adds a peer on another node only when it first sends to it.
-        engine.driver.transport().accept_any(true);
-    });
+    let mut engine = progress::replace(None).expect("it comes after the start").into_inner();
+    let transport = engine.driver.transport();
+    transport.set_auth(auth);
+    // Open MPI adds a peer on another node only when it first sends to it.
+    transport.accept_any(true);
+    let has_thread = parameters::is_on(transport.config(), "progress_thread");
+    install(engine, has_thread);
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn sctp_btl_add_peer(card: *const u8, size: usize, peer: &mut u64) -> bool {
-    // SAFETY: lent for this call.
-    let added = match Card::from_bytes(unsafe { Loan::new(card, size) }.as_static()) {
-        Ok(card) => with_engine(|engine| engine.add_peer(&card)).map_err(|why| why.to_string()),
+unsafe extern "C" fn sctp_btl_add_peer(
+    card: *const u8,
+    size: usize,
+    host: *const c_char,
+    peer: &mut PeerNumber,
+) -> bool {
+    // SAFETY: both are lent for this call.
+    let (card, host) = unsafe { (Loan::new(card, size), CStr::from_ptr(host)) };
+    let added = match Card::from_bytes(card.as_static()) {
+        Ok(card) => with_engine(|engine| engine.add_peer(&card, host.to_string_lossy().into()))
+            .map_err(|why| why.to_string()),
         Err(why) => Err(format!("a peer's card is unreadable: {why}")),
     };
-    added.map(|id| *peer = id.to_bits()).inspect_err(|why| shim::say(shim::ALWAYS, why)).is_ok()
+    added.map(|number| *peer = number).inspect_err(|why| shim::say(shim::ALWAYS, why)).is_ok()
 }
 
 #[unsafe(no_mangle)]
@@ -102,34 +128,42 @@ extern "C" fn sctp_btl_progress() -> c_int {
 
 #[unsafe(no_mangle)]
 extern "C" fn sctp_btl_stop() {
-    let engine = progress::slot().take();
+    let engine = progress::replace(None).map(Progress::into_inner);
     if let Some(Err(error)) = engine.map(|mut engine| engine.driver.close(GOODBYE_LIMIT)) {
         shim::say(shim::ALWAYS, &format!("cannot say goodbye: {error}"));
     }
 }
 
-fn submit(peer: u64, work: Work, token: Token) -> bool {
-    with_engine(|engine| engine.submit(PeerId::from_bits(peer), work, token))
+/// A small put or get can wait for the next progress, without which nobody may rely on it. An
+/// atomic cannot: osc/rdma releases a lock and does not poll.
+const SMALL_TRANSFER: usize = 4096;
+
+fn submit(peer: PeerNumber, work: Work, token: Token, can_wait: bool) -> bool {
+    with_engine(|engine| {
+        let more_may_follow = progress::is_dispatcher() && engine.has_upcalls();
+        engine.submit(peer, work, token, can_wait || more_may_follow)
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn sctp_btl_send(
-    peer: u64,
+    peer: PeerNumber,
     tag: u8,
     head: *const u8,
     head_size: usize,
     body: *const u8,
     body_size: usize,
+    can_wait: bool,
     token: Token,
 ) -> bool {
     // SAFETY: lent until the completion.
     let (head, body) = unsafe { (Loan::new(head, head_size), Loan::new(body, body_size)) };
-    submit(peer, Work::Send { tag, head, body }, token)
+    submit(peer, Work::Send { tag, head, body }, token, can_wait)
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn sctp_btl_send_now(
-    peer: u64,
+    peer: PeerNumber,
     tag: u8,
     head: *const u8,
     head_size: usize,
@@ -138,7 +172,7 @@ unsafe extern "C" fn sctp_btl_send_now(
 ) -> bool {
     // SAFETY: lent for this call, which copies them.
     let parts = unsafe { [Loan::new(head, head_size), Loan::new(body, body_size)] };
-    with_engine(|engine| engine.send_now(PeerId::from_bits(peer), tag, &parts.map(Loan::as_static)))
+    with_engine(|engine| engine.send_now(peer, tag, &parts.map(Loan::as_static)))
 }
 
 #[unsafe(no_mangle)]
@@ -164,14 +198,12 @@ unsafe extern "C" fn sctp_btl_register(
 #[unsafe(no_mangle)]
 extern "C" fn sctp_btl_deregister(region: u64) {
     // ob1 may release a request's registration after the module's end.
-    if let Some(engine) = &mut *progress::slot() {
-        engine.deregister(RegionId::from_bits(region));
-    }
+    if_started(|engine| engine.deregister(RegionId::from_bits(region)));
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn sctp_btl_put(
-    peer: u64,
+    peer: PeerNumber,
     handle: &Handle,
     address: u64,
     from: *const u8,
@@ -180,12 +212,12 @@ unsafe extern "C" fn sctp_btl_put(
 ) {
     // SAFETY: lent until the completion.
     let from = unsafe { Loan::new(from, size) };
-    submit(peer, Work::Put { at: handle.locate(address), from }, token);
+    submit(peer, Work::Put { at: handle.locate(address), from }, token, size <= SMALL_TRANSFER);
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn sctp_btl_get(
-    peer: u64,
+    peer: PeerNumber,
     handle: &Handle,
     address: u64,
     into: *mut u8,
@@ -194,28 +226,28 @@ unsafe extern "C" fn sctp_btl_get(
 ) {
     // SAFETY: lent, for writing, until the completion.
     let into = unsafe { Loan::new(into, size) };
-    submit(peer, Work::Get { at: handle.locate(address), into }, token);
+    submit(peer, Work::Get { at: handle.locate(address), into }, token, size <= SMALL_TRANSFER);
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn sctp_btl_fetch_add(
-    peer: u64,
+    peer: PeerNumber,
     handle: &Handle,
     address: u64,
     value: u64,
     token: Token,
 ) {
-    submit(peer, Work::FetchAdd { at: handle.locate(address), value }, token);
+    submit(peer, Work::FetchAdd { at: handle.locate(address), value }, token, false);
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn sctp_btl_compare_swap(
-    peer: u64,
+    peer: PeerNumber,
     handle: &Handle,
     address: u64,
     expected: u64,
     new: u64,
     token: Token,
 ) {
-    submit(peer, Work::CompareSwap { at: handle.locate(address), expected, new }, token);
+    submit(peer, Work::CompareSwap { at: handle.locate(address), expected, new }, token, false);
 }

@@ -24,6 +24,10 @@ impl Loan {
         NonNull::new(start.cast_mut()).map_or(empty, |start| Loan { start, len })
     }
 
+    pub(crate) fn len(self) -> usize {
+        self.len
+    }
+
     /// The transport drops a send's or a put's bytes before it reports the end of the operation,
     /// which is when the loan ends.
     pub(crate) fn as_static(self) -> &'static [u8] {

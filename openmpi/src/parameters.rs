@@ -45,3 +45,11 @@ pub(crate) fn config() -> Result<Config, ConfigError> {
     }
     Ok(config)
 }
+
+pub(crate) fn is_on(config: &Config, switch: &str) -> bool {
+    config.get(switch).is_some_and(|value| value == "1")
+}
+
+pub(crate) fn number(config: &Config, name: &str) -> u64 {
+    config.get(name).and_then(|text| text.parse().ok()).expect("it names a number in the table")
+}

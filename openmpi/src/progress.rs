@@ -2,11 +2,17 @@
 
 use crate::engine::{Engine, Upcall};
 use crate::shim;
+use sctp_btl_async::progress::{Guard, Progress};
 use std::cell::Cell;
+use std::sync::RwLock;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, MutexGuard};
+use std::time::{Duration, Instant};
 
-static ENGINE: Mutex<Option<Engine>> = Mutex::new(None);
+static ENGINE: RwLock<Option<Progress<Engine>>> = RwLock::new(None);
+const UNPOISONED: &str = "a panic aborts, so it poisons nothing";
+
+/// How often the sockets are polled while other BTLs carry everything, so as not to slow those.
+const UNUSED_POLL: Duration = Duration::from_micros(200);
 
 /// Some thread is making upcalls. Only one may: if it were descheduled while another went on,
 /// its fragments could fall behind by more than ob1's 16-bit sequence numbers can sort out.
@@ -15,23 +21,33 @@ static DISPATCHING: AtomicBool = AtomicBool::new(false);
 thread_local! {
     /// This is that thread, so an upcall that polls may go on.
     static DISPATCHER: Cell<bool> = const { Cell::new(false) };
+    static LAST_UNUSED_POLL: Cell<Option<Instant>> = const { Cell::new(None) };
 }
 
-pub(crate) fn slot() -> MutexGuard<'static, Option<Engine>> {
-    ENGINE.lock().expect("a panic aborts, so it poisons nothing")
+pub(crate) fn replace(engine: Option<Progress<Engine>>) -> Option<Progress<Engine>> {
+    std::mem::replace(&mut ENGINE.write().expect(UNPOISONED), engine)
 }
 
 /// Runs `work` under the lock, and then ends the job if anything has failed.
-pub(crate) fn with_engine<T>(work: impl FnOnce(&mut Engine) -> T) -> T {
-    let mut slot = slot();
-    let engine = slot.as_mut().expect("the shim calls only between start and stop");
-    let result = work(engine);
-    let failure = engine.failure.take();
-    drop(slot);
+pub(crate) fn if_started<T>(work: impl FnOnce(&mut Guard<'_, Engine>) -> T) -> Option<T> {
+    let (result, failure) = {
+        let started = ENGINE.read().expect(UNPOISONED);
+        let mut engine = started.as_ref()?.lock();
+        (work(&mut engine), engine.failure.take())
+    };
     match failure {
         Some(text) => shim::fail(&text),
-        None => result,
+        None => Some(result),
     }
+}
+
+pub(crate) fn with_engine<T>(work: impl FnOnce(&mut Guard<'_, Engine>) -> T) -> T {
+    if_started(work).expect("the shim calls only between start and stop")
+}
+
+/// Whether this thread is inside an upcall, after the last of which it will write.
+pub(crate) fn is_dispatcher() -> bool {
+    DISPATCHER.get()
 }
 
 /// Returns how many upcalls it made.
@@ -49,24 +65,33 @@ pub(crate) fn progress() -> usize {
     }
 }
 
+fn is_unused_poll_due() -> bool {
+    let now = Instant::now();
+    let is_due = LAST_UNUSED_POLL.get().is_none_or(|last| now - last >= UNUSED_POLL);
+    if is_due {
+        LAST_UNUSED_POLL.set(Some(now));
+    }
+    is_due
+}
+
 /// The upcalls wait in the engine and are taken one at a time, since one of them may poll until a
 /// later one has been made, as osc/rdma does for buffer space.
 fn dispatch() -> usize {
     let mut next = with_engine(|engine| {
-        engine.poll();
+        if engine.is_in_use || is_unused_poll_due() {
+            engine.turn();
+        }
         engine.next_upcall()
     });
     let mut count = 0;
     while let Some(upcall) = next {
         match upcall {
-            Upcall::Deliver(batch) => {
-                batch.iter().for_each(|message| shim::deliver(message.tag, message.data));
-            }
+            Upcall::Deliver(from, tag, data) => shim::deliver(from, tag, &data),
             Upcall::Complete(token, value) => token.complete(value),
-            Upcall::Say(verbosity, text) => shim::say(verbosity, &text),
+            Upcall::GiveUp(name, text) => shim::give_up(name, &text),
         }
         count += 1;
-        next = with_engine(Engine::next_upcall);
+        next = with_engine(|engine| engine.next_upcall());
     }
     count
 }

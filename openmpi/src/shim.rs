@@ -1,12 +1,15 @@
-//! Calls into the C half. No lock may be held across any of them: Open MPI calls straight back.
+//! Calls into the C half. Only `say` may run under the lock: Open MPI calls straight back.
 
+use crate::peers::PeerNumber;
+use sctp_btl_epoll::Name;
 use std::ffi::{CStr, CString, c_char, c_int};
 
 unsafe extern "C" {
     fn sctp_btl_shim_declare(parameter: *const c_char, initial: *const c_char, help: *const c_char);
     fn sctp_btl_shim_given(parameter: *const c_char) -> *const c_char;
-    fn sctp_btl_shim_deliver(tag: u8, data: *const u8, size: usize);
+    fn sctp_btl_shim_deliver(from: PeerNumber, tag: u8, data: *const u8, size: usize);
     fn sctp_btl_shim_say(verbosity: c_int, text: *const c_char);
+    fn sctp_btl_shim_give_up(job: u32, rank: u32, text: *const c_char);
     fn sctp_btl_shim_fail(text: *const c_char) -> !;
 }
 
@@ -15,28 +18,8 @@ pub(crate) const ALWAYS: c_int = 0;
 /// The verbosity of what `btl_base_verbose` adds.
 pub(crate) const VERBOSE: c_int = 1;
 
-#[repr(C)]
-struct Completion {
-    complete: unsafe extern "C" fn(*mut Completion, u64),
-}
-
-/// The shim's record of one operation, to be completed once.
-#[derive(Debug)]
-#[repr(transparent)]
-pub(crate) struct Token(*mut Completion);
-
-// SAFETY: Open MPI takes a completion on any thread that calls in.
-unsafe impl Send for Token {}
-
-impl Token {
-    pub(crate) fn complete(self, value: u64) {
-        // SAFETY: only the shim makes tokens, and each lives until this call, which consumes it.
-        unsafe { ((*self.0).complete)(self.0, value) }
-    }
-}
-
 fn c_text(text: &str) -> CString {
-    CString::new(text).expect("texts come from C strings and literals, which hold no NUL")
+    CString::new(text.replace('\0', "")).expect("it holds no NUL")
 }
 
 pub(crate) fn declare(parameter: &str, initial: &str, help: &str) {
@@ -54,14 +37,20 @@ pub(crate) fn given(parameter: &str) -> Option<String> {
     }
 }
 
-pub(crate) fn deliver(tag: u8, data: &[u8]) {
+pub(crate) fn deliver(from: PeerNumber, tag: u8, data: &[u8]) {
     // SAFETY: the receiver reads the bytes only during the call.
-    unsafe { sctp_btl_shim_deliver(tag, data.as_ptr(), data.len()) }
+    unsafe { sctp_btl_shim_deliver(from, tag, data.as_ptr(), data.len()) }
 }
 
 pub(crate) fn say(verbosity: c_int, text: &str) {
     // SAFETY: a C string, read only during the call.
     unsafe { sctp_btl_shim_say(verbosity, c_text(text).as_ptr()) }
+}
+
+/// Prints the text and tells the PML, which ends the job unless that can outlive the peer.
+pub(crate) fn give_up(peer: Name, text: &str) {
+    // SAFETY: a C string, read only during the call.
+    unsafe { sctp_btl_shim_give_up(peer.job, peer.rank, c_text(text).as_ptr()) }
 }
 
 /// Prints the text and ends the job.

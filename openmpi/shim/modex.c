@@ -1,0 +1,159 @@
+#include "modex.h"
+
+#include "output.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+
+#if BTL_VERSION >= 330
+#include "opal/mca/pmix/pmix-internal.h"
+#define EVERYWHERE PMIX_GLOBAL
+#else
+#include "opal/mca/pmix/pmix.h"
+#define EVERYWHERE OPAL_PMIX_GLOBAL
+#endif
+
+#define CARD_ENTRY "btl.sctp.card"
+#define KEY_ENTRY "btl.sctp.key"
+#define OFFER_ENTRY "btl.sctp.offer"
+
+static void post(char *entry, const void *data, size_t size)
+{
+    int status;
+    OPAL_MODEX_SEND_STRING(status, EVERYWHERE, entry, (void *) data, size);
+    if (OPAL_SUCCESS != status) {
+        sctp_btl_shim_fail("cannot publish through the modex");
+    }
+}
+
+#if BTL_VERSION >= 330
+/* This node's server may lack a process of another node. A refresh brings all its entries. */
+static uint8_t *look_up_at_once(char *entry, opal_process_name_t name, size_t *size)
+{
+    int status;
+    uint8_t *data = NULL;
+    OPAL_MODEX_RECV_STRING_IMMEDIATE(status, entry, &name, &data, size);
+    if (NULL != data) {
+        return data;
+    }
+    pmix_proc_t proc;
+    pmix_info_t refresh;
+    pmix_value_t *value = NULL;
+    OPAL_PMIX_CONVERT_NAME(&proc, &name);
+    PMIX_INFO_LOAD(&refresh, PMIX_GET_REFRESH_CACHE, NULL, PMIX_BOOL);
+    if (PMIX_SUCCESS == PMIx_Get(&proc, entry, &refresh, 1, &value)) {
+        PMIX_VALUE_RELEASE(value);
+    }
+    PMIX_INFO_DESTRUCT(&refresh);
+    OPAL_MODEX_RECV_STRING_IMMEDIATE(status, entry, &name, &data, size);
+    return OPAL_SUCCESS == status ? data : NULL;
+}
+#else
+/* This node's server has what the job's own ranks posted. */
+static uint8_t *look_up_at_once(char *entry, opal_process_name_t name, size_t *size)
+{
+    int status;
+    opal_byte_object_t *object = NULL;
+    OPAL_MODEX_RECV_VALUE_IMMEDIATE(status, entry, &name, &object, OPAL_BYTE_OBJECT);
+    if (OPAL_SUCCESS != status) {
+        return NULL;
+    }
+    uint8_t *data = object->bytes;
+    *size = object->size;
+    free(object);
+    return data;
+}
+#endif
+
+/* NULL if that process posted no such entry. The caller frees it. The usual look-up waits for an
+ * entry that is missing, for seconds or for ever, so it is the last resort. */
+static uint8_t *look_up(char *entry, opal_process_name_t name, size_t *size)
+{
+    bool is_collected = opal_pmix_collect_all_data && name.jobid == OPAL_PROC_MY_NAME.jobid;
+    if (!opal_pmix_base_async_modex && (BTL_VERSION >= 330 || is_collected)) {
+        return look_up_at_once(entry, name, size);
+    }
+    int status;
+    uint8_t *data = NULL;
+    OPAL_MODEX_RECV_STRING(status, entry, &name, &data, size);
+    return OPAL_SUCCESS == status ? data : NULL;
+}
+
+static bool look_up_fixed(char *entry, opal_process_name_t name, void *into, size_t size)
+{
+    size_t found_size = 0;
+    uint8_t *data = look_up(entry, name, &found_size);
+    bool found = NULL != data && size == found_size;
+    if (found) {
+        memcpy(into, data, size);
+    }
+    free(data);
+    return found;
+}
+
+uint8_t *sctp_btl_look_up_card(opal_process_name_t name, size_t *size)
+{
+    return look_up(CARD_ENTRY, name, size);
+}
+
+bool sctp_btl_look_up_offer(opal_process_name_t name, offer_t *offer)
+{
+    return look_up_fixed(OFFER_ENTRY, name, offer, sizeof *offer);
+}
+
+/* No rank knows which others run the component, so each proposes a key and the lowest's counts. */
+bool sctp_btl_look_up_key(opal_process_name_t name, job_key_t *key)
+{
+    for (opal_process_name_t lower = {.jobid = name.jobid}; lower.vpid <= name.vpid; lower.vpid++) {
+        if (look_up_fixed(KEY_ENTRY, lower, key, sizeof *key)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Whether this job was spawned. If so, the parent's job is made known to the modex. */
+static bool find_parent(opal_process_name_t *parent)
+{
+#if BTL_VERSION >= 330
+    pmix_value_t *value = NULL;
+    if (NULL == getenv("OMPI_PARENT_PORT") ||
+        PMIX_SUCCESS != PMIx_Get(&opal_process_info.myprocid, PMIX_PARENT_ID, NULL, 0, &value)) {
+        return false;
+    }
+    bool found = PMIX_PROC == value->type &&
+                 OPAL_SUCCESS == opal_pmix_convert_nspace(&parent->jobid, value->data.proc->nspace);
+    parent->vpid = found ? value->data.proc->rank : 0;
+    PMIX_VALUE_RELEASE(value);
+    return found;
+#else
+    /* The port that leads to the parent starts with its name. */
+    const char *port = getenv("OMPI_PARENT_PORT");
+    char text[64];
+    if (NULL == port || 1 != sscanf(port, "%63[^:]", text) ||
+        OPAL_SUCCESS != opal_convert_string_to_process_name(parent, text)) {
+        return false;
+    }
+    opal_snprintf_jobid(text, sizeof text, parent->jobid);
+    opal_pmix.register_jobid(parent->jobid, text);
+    return true;
+#endif
+}
+
+void sctp_btl_publish(const uint8_t *card, size_t card_size, const offer_t *offer)
+{
+    /* A later session proposes the same, as other nodes' servers keep the first that they saw. */
+    static job_key_t key;
+    static bool is_made;
+    opal_process_name_t parent;
+    is_made = is_made || (find_parent(&parent) && sctp_btl_look_up_key(parent, &key)) ||
+              0 == getentropy(&key, sizeof key);
+    if (!is_made) {
+        sctp_btl_shim_fail("the system has no randomness for the job key");
+    }
+    post(KEY_ENTRY, &key, sizeof key);
+    post(CARD_ENTRY, card, card_size);
+    post(OFFER_ENTRY, offer, sizeof *offer);
+}

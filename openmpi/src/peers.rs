@@ -1,0 +1,90 @@
+//! The processes that Open MPI or the transport has named, each with its unfinished sends.
+
+use crate::token::Token;
+use crate::work::Work;
+use hashbrown::HashMap;
+use sctp_btl_epoll::{Name, PeerId};
+use std::collections::VecDeque;
+use std::fmt;
+use std::ops::{Index, IndexMut};
+
+/// What the shim calls a peer. Unlike a `PeerId`, it fits an endpoint and never goes stale.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[repr(transparent)]
+pub(crate) struct PeerNumber(usize);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Life {
+    Running,
+    /// It has received all that it meant to, so what is still sent to it counts as delivered.
+    Finalized,
+    /// The PML was told, and every operation fails.
+    GivenUp,
+}
+
+#[derive(Debug)]
+pub(crate) struct Peer {
+    pub(crate) id: PeerId,
+    pub(crate) name: Name,
+    /// Empty until Open MPI adds it.
+    pub(crate) host: String,
+    pub(crate) life: Life,
+    /// What the transport had no room for, in order.
+    pub(crate) backlog: VecDeque<(Work, Token)>,
+    pub(crate) copied: VecDeque<(u64, Token)>,
+    pub(crate) in_place: VecDeque<(u64, Token)>,
+}
+
+impl fmt::Display for Peer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "peer {}", self.name)?;
+        if self.host.is_empty() { Ok(()) } else { write!(f, " on {}", self.host) }
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Peers {
+    all: Vec<Peer>,
+    by_id: HashMap<PeerId, PeerNumber>,
+    by_name: HashMap<Name, PeerNumber>,
+}
+
+impl Peers {
+    /// The transport forgets a peer that only dialled us, so a name may come back with a new id.
+    pub(crate) fn meet(&mut self, id: PeerId, name: Name) -> PeerNumber {
+        *self.by_id.entry(id).or_insert_with(|| {
+            let number = *self.by_name.entry(name).or_insert(PeerNumber(self.all.len()));
+            match self.all.get_mut(number.0) {
+                Some(peer) => peer.id = id,
+                None => self.all.push(Peer {
+                    id,
+                    name,
+                    host: String::new(),
+                    life: Life::Running,
+                    backlog: VecDeque::new(),
+                    copied: VecDeque::new(),
+                    in_place: VecDeque::new(),
+                }),
+            }
+            number
+        })
+    }
+
+    pub(crate) fn find(&self, id: PeerId) -> Option<PeerNumber> {
+        self.by_id.get(&id).copied()
+    }
+}
+
+impl Index<PeerNumber> for Peers {
+    type Output = Peer;
+
+    fn index(&self, number: PeerNumber) -> &Peer {
+        &self.all[number.0]
+    }
+}
+
+impl IndexMut<PeerNumber> for Peers {
+    fn index_mut(&mut self, number: PeerNumber) -> &mut Peer {
+        &mut self.all[number.0]
+    }
+}
