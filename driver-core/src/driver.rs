@@ -19,14 +19,14 @@ use std::{fmt, io};
 ///
 /// Give commands to [`transport`](Self::transport), call [`turn`](Self::turn) to move bytes, and
 /// then take every event from [`poll_event`](Self::poll_event). Nothing happens between calls:
-/// there is no thread, and only `turn` and [`close`](Self::close) ever wait.
+/// there is no thread, and only a turn and [`close`](Self::close) ever wait.
 ///
 /// Call `close` before dropping a driver. A drop closes the sockets in order, but it sends nothing
 /// that is still queued, the kernel gives up what it still holds as soon as the peer answers, and
 /// peers cannot tell it from a crash.
 ///
 /// A driver belongs to the process that bound it. In a forked child, the copy touches nothing of
-/// the parent's: it gives no events, and `turn`, `flush` and `close` fail. Drop it there, or call
+/// the parent's: it gives no events, and every turn, flush and close fails. Drop it there, or call
 /// `exec`, since peers do not see the parent's connections end while a child holds them open.
 ///
 /// ```
@@ -131,8 +131,21 @@ impl<R: Readiness> Driver<R> {
     /// Only if poll or epoll itself fails, or in a forked child. Trouble with a connection comes
     /// as events.
     pub fn turn(&mut self, wait: Option<Duration>) -> io::Result<()> {
-        let wait = if self.handlers.has_events() { Some(Duration::ZERO) } else { wait };
-        self.advance(wait, Until::Event)
+        self.advance(self.unless_events_wait(wait), Until::Event)
+    }
+
+    /// A [`turn`](Self::turn) that writes nothing, so that many sends can share one later write.
+    ///
+    /// It never waits while there is something to write. Acknowledgements and handshakes are
+    /// writes too, so call [`flush`](Self::flush) or `turn` before long.
+    ///
+    /// # Errors
+    /// As for `turn`.
+    pub fn receive(&mut self, wait: Option<Duration>) -> io::Result<()> {
+        self.owner().check()?;
+        self.engine.receive(self.unless_events_wait(wait))?;
+        self.handlers.dispatch(&mut self.engine.transport);
+        Ok(())
     }
 
     /// The next event that no handler took.
@@ -219,6 +232,10 @@ impl<R: Readiness> Driver<R> {
     /// A handle with which another thread ends the wait of [`turn`](Self::turn), or of a host.
     pub fn waker(&self) -> Waker {
         self.waker.clone()
+    }
+
+    fn unless_events_wait(&self, wait: Option<Duration>) -> Option<Duration> {
+        if self.handlers.has_events() { Some(Duration::ZERO) } else { wait }
     }
 
     fn owner(&self) -> &Owner {

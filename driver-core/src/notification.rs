@@ -1,7 +1,7 @@
 //! What SCTP's notifications say.
 
 use crate::sys::{address, transfer};
-use sctp_btl_proto::io::{AssocId, PathState};
+use sctp_btl_proto::io::{AssocId, Notice, PathState};
 use socket2::Socket;
 use std::net::SocketAddr;
 
@@ -19,27 +19,20 @@ const LONGEST: usize = 148;
 
 /// What happened to an association.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Notice {
-    Up {
-        streams: u16,
-    },
-    Restarted {
-        streams: u16,
-    },
-    Refused,
-    /// With no cause, it either timed out or got an abort that gave none.
-    Lost {
-        has_cause: bool,
-    },
-    Ended,
-    /// The rest of a record that was read in part will never come.
-    RecordCut,
+pub(crate) enum Notification {
+    Up { streams: u16 },
+    Restarted { streams: u16 },
+    End(Notice),
     Path(SocketAddr, PathState),
 }
 
 /// Parses the notification that begins with `start`. One that did not fit the read is split, and
 /// its rest is at the head of the socket's queue.
-pub(crate) fn finish(socket: &Socket, start: &[u8], is_whole: bool) -> Option<(AssocId, Notice)> {
+pub(crate) fn finish(
+    socket: &Socket,
+    start: &[u8],
+    is_whole: bool,
+) -> Option<(AssocId, Notification)> {
     if is_whole {
         return parse(start);
     }
@@ -56,17 +49,19 @@ pub(crate) fn finish(socket: &Socket, start: &[u8], is_whole: bool) -> Option<(A
 }
 
 /// `None` for one that is short, unknown, or of no consequence.
-fn parse(bytes: &[u8]) -> Option<(AssocId, Notice)> {
+fn parse(bytes: &[u8]) -> Option<(AssocId, Notification)> {
     let short = |at: usize| Some(u16::from_ne_bytes(*bytes.get(at..)?.first_chunk()?));
     let int = |at: usize| Some(i32::from_ne_bytes(*bytes.get(at..)?.first_chunk()?));
     let (association, notice) = match short(0)? {
         ASSOC_CHANGE => {
             let notice = match short(8)? {
-                0 => Notice::Up { streams: short(12)? },
-                1 => Notice::Lost { has_cause: short(10)? != 0 },
-                2 => Notice::Restarted { streams: short(12)? },
-                3 => Notice::Ended,
-                4 => Notice::Refused,
+                0 => Notification::Up { streams: short(12)? },
+                1 => {
+                    Notification::End(if short(10)? == 0 { Notice::Lost } else { Notice::Aborted })
+                }
+                2 => Notification::Restarted { streams: short(12)? },
+                3 => Notification::End(Notice::Ended),
+                4 => Notification::End(Notice::Refused),
                 _ => return None,
             };
             (int(16)?, notice)
@@ -78,10 +73,10 @@ fn parse(bytes: &[u8]) -> Option<(AssocId, Notice)> {
                 6 => PathState::Suspect,
                 _ => return None,
             };
-            (int(144)?, Notice::Path(address::unpack(&bytes[8..]).next()?, state))
+            (int(144)?, Notification::Path(address::unpack(&bytes[8..]).next()?, state))
         }
-        SHUTDOWN_EVENT => (int(8)?, Notice::Ended),
-        PARTIAL_DELIVERY_EVENT => (int(12)?, Notice::RecordCut),
+        SHUTDOWN_EVENT => (int(8)?, Notification::End(Notice::Ended)),
+        PARTIAL_DELIVERY_EVENT => (int(12)?, Notification::End(Notice::RecordCut)),
         _ => return None,
     };
     Some((AssocId(association), notice))
@@ -106,21 +101,24 @@ mod tests {
         notification(0x8002, &[&address::store(address), &ints])
     }
 
-    fn known() -> Vec<(Vec<u8>, Notice)> {
+    fn known() -> Vec<(Vec<u8>, Notification)> {
         let (v4, v6) = ("10.0.0.2:7".parse().unwrap(), "[fd00::2]:7".parse().unwrap());
         vec![
-            (change(0, 0), Notice::Up { streams: 11 }),
-            (change(1, 0), Notice::Lost { has_cause: false }),
-            (change(1, 12u16.to_be()), Notice::Lost { has_cause: true }),
-            (change(2, 0), Notice::Restarted { streams: 11 }),
-            (change(3, 0), Notice::Ended),
-            (change(4, 0), Notice::Refused),
-            (path(v4, 0), Notice::Path(v4, PathState::Up)),
-            (path(v6, 1), Notice::Path(v6, PathState::Down)),
-            (path(v6, 5), Notice::Path(v6, PathState::Up)),
-            (path(v4, 6), Notice::Path(v4, PathState::Suspect)),
-            (notification(0x8005, &[&42i32.to_ne_bytes()]), Notice::Ended),
-            (notification(0x8006, &[&[0; 4], &42i32.to_ne_bytes()]), Notice::RecordCut),
+            (change(0, 0), Notification::Up { streams: 11 }),
+            (change(1, 0), Notification::End(Notice::Lost)),
+            (change(1, 12u16.to_be()), Notification::End(Notice::Aborted)),
+            (change(2, 0), Notification::Restarted { streams: 11 }),
+            (change(3, 0), Notification::End(Notice::Ended)),
+            (change(4, 0), Notification::End(Notice::Refused)),
+            (path(v4, 0), Notification::Path(v4, PathState::Up)),
+            (path(v6, 1), Notification::Path(v6, PathState::Down)),
+            (path(v6, 5), Notification::Path(v6, PathState::Up)),
+            (path(v4, 6), Notification::Path(v4, PathState::Suspect)),
+            (notification(0x8005, &[&42i32.to_ne_bytes()]), Notification::End(Notice::Ended)),
+            (
+                notification(0x8006, &[&[0; 4], &42i32.to_ne_bytes()]),
+                Notification::End(Notice::RecordCut),
+            ),
         ]
     }
 

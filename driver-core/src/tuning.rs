@@ -17,6 +17,13 @@ const INBOUND_STREAMS: u16 = 512;
 /// many. A path that is in use is found dead by its data, not by them.
 const PROBES_A_SECOND: u64 = 256;
 
+/// For an option that only tunes, which an emulator, a sandbox or an old kernel may refuse.
+pub(crate) fn try_to(what: &str, result: io::Result<()>) {
+    if let Err(error) = result {
+        log::debug!("this kernel does not let us {what}: {error}");
+    }
+}
+
 /// A socket that does not block, set up before any bind so that what it accepts inherits all.
 pub(crate) fn open(config: &Config, carrier: Carrier, domain: Domain) -> io::Result<Socket> {
     let (kind, protocol) = match carrier {
@@ -31,29 +38,29 @@ pub(crate) fn open(config: &Config, carrier: Carrier, domain: Domain) -> io::Res
         asked => Some(asked),
     };
     if let Some(size) = size(config.sndbuf()) {
-        socket.set_send_buffer_size(size)?;
+        try_to("size the send buffer", socket.set_send_buffer_size(size));
     }
     if let Some(size) = size(config.rcvbuf()) {
-        socket.set_recv_buffer_size(size)?;
+        try_to("size the receive buffer", socket.set_recv_buffer_size(size));
     }
     if carrier.is_sctp() {
         set_delivery(&socket, config)?;
         Timers::new(config, carrier).apply(&socket, config)?;
     } else {
-        socket.set_tcp_nodelay(!config.use_nagle())?;
+        try_to("write without delay", socket.set_tcp_nodelay(!config.use_nagle()));
     }
     Ok(socket)
 }
 
 fn set_delivery(socket: &Socket, config: &Config) -> io::Result<()> {
-    sctp::set_flag(socket, libc::SCTP_NODELAY, !config.use_nagle())?;
+    try_to("write without delay", sctp::set_flag(socket, libc::SCTP_NODELAY, !config.use_nagle()));
     sctp::set_flag(socket, libc::SCTP_RECVRCVINFO, true)?;
     // It tells whether to read again, which saves the read that would find nothing.
-    sctp::set_flag(socket, libc::SCTP_RECVNXTINFO, true)?;
+    try_to("look ahead", sctp::set_flag(socket, libc::SCTP_RECVNXTINFO, true));
     // At level 0, one peer that is cut off in mid-record blocks reading from all.
     sctp::set_flag(socket, libc::SCTP_FRAGMENT_INTERLEAVE, true)?;
     // Otherwise a quiet lane waits behind all that a busy one has queued.
-    sctp::rotate_streams(socket)?;
+    try_to("rotate streams", sctp::rotate_streams(socket));
     notification::KINDS.into_iter().try_for_each(|kind| sctp::subscribe(socket, kind))
 }
 
@@ -120,13 +127,11 @@ impl Timers {
         let longest_pause = u16::try_from(self.rto_max).unwrap_or(u16::MAX);
         sctp::set_init(socket, [streams, INBOUND_STREAMS], u16::MAX, longest_pause)?;
         sctp::set_rto(socket, self.rto_min, self.rto_min, self.rto_max)?;
-        sctp::set_sack_delay(socket, self.sack_delay)?;
+        try_to("shorten the SACK delay", sctp::set_sack_delay(socket, self.sack_delay));
         sctp::set_association_retries(socket, self.association_retries)?;
-        sctp::set_path_retries(socket, 3)?;
-        sctp::suspect_paths_at_once(socket)?;
-        if let Err(error) = sctp::expose_suspect_paths(socket) {
-            log::debug!("this kernel reports a path only once it is given up: {error}");
-        }
+        try_to("give paths up sooner", sctp::set_path_retries(socket, 3));
+        try_to("avoid a path at its first time-out", sctp::suspect_paths_at_once(socket));
+        try_to("hear of a suspect path", sctp::expose_suspect_paths(socket));
         // A heartbeat to an address that we own too ends its association, and the first is due
         // whether or not the application is polling. So each path's start once it is checked.
         // The kernel takes an interval only while turning them on.

@@ -17,6 +17,7 @@ on_every_carrier!(
     a_tiny_read_buffer_splits_records_and_notifications,
     both_families_are_served_on_one_port,
     handlers_take_their_tags_and_pass_on_the_rest,
+    receive_reads_and_leaves_the_writes_for_a_flush,
     a_waker_ends_one_wait,
     an_idle_connection_lets_the_driver_sleep,
     a_dropped_driver_delivers_what_it_wrote,
@@ -113,6 +114,26 @@ fn handlers_take_their_tags_and_pass_on_the_rest<R: Readiness>(settings: Setting
     });
     assert_eq!(seen, [[(3, b'a'), (3, b'c')], [(2, b'b'), (255, b'd')]]);
     assert_eq!((pair.a.unhandled(), pair.b.unhandled()), (0, 2));
+}
+
+fn receive_reads_and_leaves_the_writes_for_a_flush<R: Readiness>(settings: Settings) {
+    let mut pair = Pair::<R>::new(settings);
+    carry(&mut pair, &[1]);
+    let back = pair.b.transport().peer(Name::new(1, 0)).unwrap().lane(0);
+    pair.b.transport().send(back, 2, &[b"held"]).unwrap();
+    // With a write waiting, this returns although nothing arrives.
+    pair.b.receive(None).unwrap();
+
+    pair.a.transport().send(pair.lane, 1, &[b"read"]).unwrap();
+    pair.a.flush().unwrap();
+    let end = pair.b.now() + Duration::from_secs(60);
+    while !matches!(pair.b.poll_event(), Some(Event::Messages(_))) {
+        assert!(pair.b.now() < end, "the test hangs");
+        pair.b.receive(None).unwrap();
+    }
+    assert_eq!(pair.b.transport().written(back), Ok(0));
+    pair.b.flush().unwrap();
+    assert_eq!(pair.b.transport().written(back), Ok(1));
 }
 
 fn a_waker_ends_one_wait<R: Readiness>(settings: Settings) {

@@ -126,6 +126,7 @@ fn every_call_in_a_child_fails_and_has_no_effect<R: Readiness>(settings: Setting
         for driver in [&mut pair.a, &mut pair.b] {
             assert_refused(driver.flush());
             assert_refused(driver.turn(None));
+            assert_refused(driver.receive(None));
             assert_refused(driver.close(Duration::from_secs(1)));
             assert!(driver.poll_event().is_none());
             assert_eq!(driver.timeout(), NOW, "a host's loop must come to the error");

@@ -1,4 +1,4 @@
-use crate::Name;
+use crate::wire::name::Name;
 use core::fmt;
 use hmac::{Hmac, Mac};
 use sha2::Sha256;

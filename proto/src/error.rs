@@ -1,6 +1,7 @@
 //! Why a call was not taken, an operation failed or a connection ended.
 
-use crate::{Carrier, Name};
+use crate::wire::card::Carrier;
+use crate::wire::name::Name;
 use alloc::vec::Vec;
 use core::fmt;
 use core::net::SocketAddr;
@@ -132,6 +133,9 @@ pub enum Cause {
     /// The deadline of our own close passed.
     #[error("the deadline of close passed")]
     Deadline,
+    /// The application cancelled the operation.
+    #[error("it was cancelled")]
+    Cancelled,
 }
 
 /// Why one dial or connection ended. Drivers report the first seven.
@@ -207,6 +211,16 @@ pub enum Fault {
 }
 
 impl Fault {
+    /// An orderly end in the middle of a frame is a truncation.
+    pub(crate) fn at(self, is_mid_frame: bool) -> Fault {
+        if self == Fault::Ended && is_mid_frame { Fault::Truncated } else { self }
+    }
+
+    /// Whether it says that whoever answered is not the peer, or cannot be spoken to.
+    pub(crate) fn is_denial(self) -> bool {
+        matches!(self, Fault::WrongKey | Fault::WrongName(_) | Fault::Version)
+    }
+
     /// Whether a session can go on over a new connection. Replaying a bad frame would not help.
     pub(crate) fn is_resumable(self) -> bool {
         use Fault::*;
@@ -264,6 +278,16 @@ impl fmt::Display for Failure {
         for (i, Attempt { address, carrier, fault }) in self.attempts.iter().enumerate() {
             let lead = if i == 0 { "; tried" } else { "," };
             write!(f, "{lead} {address} over {carrier} ({fault})")?;
+        }
+        // Linux drops a TCP dial that finds the listener's queue full, and refuses an SCTP one.
+        let may_be_crowded = |attempt: &Attempt| {
+            matches!(
+                (attempt.carrier, attempt.fault),
+                (Carrier::Tcp, Fault::TimedOut) | (Carrier::SctpOneToOne, Fault::ConnectionRefused)
+            )
+        };
+        if self.attempts.iter().any(may_be_crowded) {
+            f.write_str("; a peer that computes while more than its net.core.somaxconn dials wait looks the same")?;
         }
         Ok(())
     }

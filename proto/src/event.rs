@@ -1,9 +1,13 @@
 //! What the transport tells the application.
 
-use crate::io::PathState;
-use crate::{Batch, Carrier, Failure, Fault, Lane, Memory, Name, OpError, OpId, PeerId, RegionId};
+use crate::driving::PathState;
+use crate::error::{Failure, Fault, OpError};
+use crate::ids::{Lane, OpId, PeerId, RegionId};
+use crate::lane::batch::Batch;
+use crate::memory::Memory;
+use crate::wire::card::Carrier;
+use crate::wire::name::Name;
 use alloc::boxed::Box;
-use alloc::vec::Vec;
 use core::net::SocketAddr;
 use core::ops::Range;
 use core::time::Duration;
@@ -116,90 +120,4 @@ pub enum PeerChange {
     Closed,
     /// The session was given up, and its operations have failed. A later send starts a new one.
     Failed(Box<Failure>),
-}
-
-/// Where the connection to a peer stands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum PeerState {
-    /// There is none, and none is needed.
-    Closed,
-    /// A dial is under way, or due.
-    Connecting,
-    /// The carrier is up and the peer has not finished the handshake.
-    AwaitingHello,
-    /// Messages flow.
-    Connected,
-    /// One side is closing, and queues are emptying.
-    Draining,
-    /// The last session was given up.
-    Failed,
-}
-
-/// Totals for one peer since it was added.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Counters {
-    /// Messages that a send accepted.
-    pub messages_sent: u64,
-    /// Messages that arrived whole.
-    pub messages_received: u64,
-    /// Bytes that the carrier took, framing and replays included.
-    pub bytes_sent: u64,
-    /// Bytes that the carrier delivered, framing included.
-    pub bytes_received: u64,
-    /// Connections that resumed a session.
-    pub reconnects: u64,
-}
-
-/// One way to a peer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Path {
-    /// The peer's end.
-    pub address: SocketAddr,
-    /// What the carrier last said of it.
-    pub state: PathState,
-}
-
-/// A snapshot of one peer.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct PeerStatus {
-    /// Its name.
-    pub name: Name,
-    /// The state of the connection that carries its messages.
-    pub state: PeerState,
-    /// That connection's carrier.
-    pub carrier: Option<Carrier>,
-    /// The paths of its connections.
-    pub paths: Vec<Path>,
-    /// How the last dial or connection ended.
-    pub last_error: Option<Fault>,
-    /// Bytes queued for it and not yet acknowledged.
-    pub queued: u64,
-    /// Its totals.
-    pub counters: Counters,
-}
-
-/// What the transport holds now, in bytes unless named otherwise.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Usage {
-    /// Buffers that hold copied sends and replies until they are acknowledged.
-    pub sending: u64,
-    /// Messages, whole or in part, that the application has not been given.
-    pub receiving: u64,
-    /// Idle buffers in the pools.
-    pub pooled: u64,
-    /// Number of send buffers that exist, in use or idle.
-    pub send_buffers: usize,
-    /// Number of connections in any state.
-    pub connections: usize,
-    /// Number of incoming connections that have not proved the key.
-    pub unproven: usize,
-    /// Number of puts, gets and atomics in progress.
-    pub operations: usize,
-    /// Number of `Rejected` and `Path` events dropped because too many events were waiting.
-    pub dropped_events: u64,
 }

@@ -1,7 +1,9 @@
 //! What a driver knows of the process and its machine.
 
-use crate::wire::{Address, MAX_ADDRESSES};
-use crate::{ByteOrder, Card, Name};
+use crate::wire::card::{Address, Card};
+use crate::wire::card_error::MAX_ADDRESSES;
+use crate::wire::header::ByteOrder;
+use crate::wire::name::Name;
 use alloc::string::String;
 use alloc::vec::Vec;
 use core::net::{IpAddr, SocketAddr};

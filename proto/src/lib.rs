@@ -25,48 +25,66 @@ extern crate alloc;
 #[cfg(any(test, feature = "arbitrary"))]
 extern crate std;
 
+mod audit;
 mod auth;
 mod config;
 mod connection;
-mod endpoint;
+mod dialect;
+mod driving;
 mod error;
 mod event;
 mod host;
 mod ids;
 pub mod io;
 mod lane;
+mod lobby;
+mod memory;
+mod offer;
 mod operations;
-mod peers;
+mod out;
+mod peer;
 mod pool;
+mod probes;
 mod reassembly;
+mod recv_buf;
 mod regions;
+mod router;
 mod session;
+mod shared;
+mod status;
+mod tables;
 mod time;
 mod transport;
 mod wire;
 
 pub use auth::Auth;
-pub use bytes::Bytes;
-pub use config::{
-    CarrierChoice, Config, ConfigError, InterfaceFilter, Parameter, Wire, parse_size,
-};
+pub use bytes::{Bytes, BytesMut};
+pub use config::error::ConfigError;
+pub use config::filter::InterfaceFilter;
+pub use config::store::Config;
+pub use config::table::Parameter;
+pub use config::typed::{CarrierChoice, Wire};
+pub use config::value::parse_size;
 pub use error::{Attempt, Cause, Failure, Fault, OpError, PeerError, Refusal, SendError, Stale};
-pub use event::{Counters, Event, Path, PeerChange, PeerState, PeerStatus, Usage};
+pub use event::{Event, PeerChange};
 pub use host::{Host, Interface};
 pub use ids::{Lane, OpId, PeerId, RegionId};
-pub use lane::{Batch, Message};
-pub use pool::Buffer;
-pub use regions::{Memory, Remote, Rights, Span};
+pub use lane::batch::{Batch, Message};
+pub use memory::{Memory, Remote, Rights, Span};
+pub use pool::send::Buffer;
+pub use status::{Counters, Metrics, Path, PeerState, PeerStatus, Usage};
 pub use time::Time;
 pub use transport::Transport;
-pub use wire::{ByteOrder, Card, CardError, Carrier, Name};
-
-use wire::Header;
+pub use wire::card::{Card, Carrier};
+pub use wire::card_error::CardError;
+pub use wire::header::ByteOrder;
+pub use wire::name::Name;
 
 /// Pieces of the transport that work alone, to fuzz or reuse.
 pub mod parts {
-    pub use crate::endpoint::{EndpointMachine, Signal, Step, Verdict};
-    pub use crate::peers::{AssocTable, ProcTable};
+    pub use crate::peer::life::{Signal, Verdict};
+    pub use crate::peer::machine::{EndpointMachine, Step};
     pub use crate::reassembly::{Framing, Piece, Reassembler};
-    pub use crate::wire::Header;
+    pub use crate::tables::{AssocTable, ProcTable};
+    pub use crate::wire::header::Header;
 }

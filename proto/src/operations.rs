@@ -1,7 +1,10 @@
 //! Puts, gets and atomics at their origin: what each must move, and how it is going.
 
-use crate::lane::Store;
-use crate::{Cause, Event, OpError, OpId, PeerId, Refusal, RegionId, SendError, Span};
+use crate::error::{Cause, OpError, Refusal, SendError, Stale};
+use crate::event::Event;
+use crate::ids::{OpId, PeerId, RegionId};
+use crate::lane::store::Store;
+use crate::memory::Span;
 use bytes::Bytes;
 use core::ops::Range;
 use slotmap::{DefaultKey, SlotMap};
@@ -159,6 +162,11 @@ impl Operations {
     /// `op` must have an open share or piece.
     pub(crate) fn get(&mut self, op: OpId) -> &mut Operation {
         &mut self.0[op.0]
+    }
+
+    pub(crate) fn cancel(&mut self, op: OpId) -> Result<(), Stale> {
+        self.0.get_mut(op.0).ok_or(Stale)?.cause.get_or_insert(Cause::Cancelled);
+        Ok(())
     }
 
     /// Ends one share or piece. Returns whether that completed the operation.

@@ -1,8 +1,8 @@
 //! Finds frames in a sequence of bytes, however it was split or packed.
 
+use crate::error::Fault;
 use crate::wire::classic::Descriptor;
-use crate::wire::kind;
-use crate::{ByteOrder, Fault, Header};
+use crate::wire::header::{ByteOrder, Header, kind};
 
 /// How headers are read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -143,12 +143,17 @@ impl<R: Backend> Engine<R> {
                 self.report(Input::NotPeeled(conn));
                 // After these it may be gone, and no notification would say so.
                 if is_out_of_descriptors(&error) || error.kind() == ErrorKind::OutOfMemory {
-                    self.give_up(Link::Shared(association), fault(&error));
+                    _ = transfer::abort(
+                        &self.sockets[self.sockets.token(Id::Shared).expect("it was just used")]
+                            .socket,
+                        association,
+                    );
+                    self.report(Input::Down(Link::Shared(association), fault(&error)));
                 }
                 return;
             }
         };
-        self.watchdog.rename(Link::Shared(association), Link::Own(conn));
+
         self.report(Input::Peeled(conn));
         let role = Role::Open(Id::Own(conn), Carrier::SctpOneToMany);
         if let Err(error) = self.sockets.insert(socket, role) {
@@ -158,7 +163,6 @@ impl<R: Backend> Engine<R> {
 
     /// Errors of the socket are ignored: they mean that the connection has ended already.
     pub(super) fn close(&mut self, link: Link, in_order: bool) -> io::Result<()> {
-        self.watchdog.forget(link);
         let Some(token) = self.sockets.token(link.socket()) else { return Ok(()) };
         if let Link::Shared(association) = link {
             let end = if in_order { transfer::shut_down } else { transfer::abort };
@@ -187,7 +191,7 @@ fn dial_own(
     let socket = tuning::open(config, carrier, Domain::for_address(remote))?;
     if let Some(local) = local {
         if !carrier.is_sctp() {
-            sys::defer_port_choice(&socket)?;
+            tuning::try_to("share ports among dials", sys::defer_port_choice(&socket));
         }
         socket.bind(&SocketAddr::new(local, 0).into()).map_err(|error| match error.kind() {
             // The rail has lost its address, where from a connect this error means busy.

@@ -4,7 +4,6 @@ mod connect;
 mod notices;
 mod read;
 mod spin;
-mod watchdog;
 mod write;
 
 use crate::readiness::{Backend, Ready};
@@ -15,7 +14,8 @@ use sctp_btl_proto::{Fault, Time, Transport};
 use spin::Spin;
 use std::io;
 use std::time::Duration;
-use watchdog::Watchdog;
+
+const ZERO: Option<Duration> = Some(Duration::ZERO);
 
 /// What the caller waits for. A step does not sleep once that has come.
 #[derive(Clone, Copy)]
@@ -31,7 +31,6 @@ pub(crate) struct Engine<R> {
     now: Time,
     ready: Vec<Ready>,
     spin: Spin,
-    watchdog: Watchdog,
     /// Where the slices of a small write are joined.
     joined: Vec<u8>,
 }
@@ -39,7 +38,6 @@ pub(crate) struct Engine<R> {
 impl<R: Backend> Engine<R> {
     pub(crate) fn new(transport: Transport, sockets: Sockets<R>) -> Self {
         Engine {
-            watchdog: Watchdog::new(transport.config()),
             transport,
             sockets,
             origin: host::monotonic_nanos(),
@@ -60,8 +58,7 @@ impl<R: Backend> Engine<R> {
 
     /// When a timer of the core's or of ours is next due.
     pub(crate) fn deadline(&self) -> Option<Time> {
-        let ours = earlier(self.sockets.rest_ends(), self.watchdog.deadline());
-        earlier(self.transport.poll_timeout(), ours)
+        earlier(self.transport.poll_timeout(), self.sockets.rest_ends())
     }
 
     /// Whether a socket may be ready although no new readiness will be signalled for it.
@@ -81,8 +78,7 @@ impl<R: Backend> Engine<R> {
     }
 
     /// Flushes, waits up to `wait`, reads, and fires timers.
-    pub(crate) fn step(&mut self, mut wait: Option<Duration>, until: Until) -> io::Result<()> {
-        const ZERO: Option<Duration> = Some(Duration::ZERO);
+    pub(crate) fn step(&mut self, wait: Option<Duration>, until: Until) -> io::Result<()> {
         let has_come = |transport: &Transport| match until {
             Until::Event => transport.has_events(),
             Until::Closed => transport.is_closed(),
@@ -93,10 +89,26 @@ impl<R: Backend> Engine<R> {
             self.report(Input::Idle);
             self.flush()?;
         }
+        self.read_ready(if has_come(&self.transport) { ZERO } else { wait })
+    }
+
+    /// A step that writes nothing, and so does not sleep while there is something to write.
+    pub(crate) fn receive(&mut self, wait: Option<Duration>) -> io::Result<()> {
+        let is_idle = |transport: &Transport| !transport.has_events() && !transport.has_output();
+        self.read_clock();
+        while let Some(action) = self.transport.poll_action(self.now) {
+            self.perform(action)?;
+        }
+        if wait != ZERO && is_idle(&self.transport) {
+            self.report(Input::Idle);
+        }
+        self.read_ready(if is_idle(&self.transport) { wait } else { ZERO })
+    }
+
+    #[inline]
+    fn read_ready(&mut self, mut wait: Option<Duration>) -> io::Result<()> {
         let deadline = self.deadline();
-        if has_come(&self.transport) {
-            wait = ZERO;
-        } else if wait != ZERO {
+        if wait != ZERO {
             wait = earlier(wait, deadline.map(|deadline| deadline.since(self.now)));
         }
         let is_due = |now| deadline.is_some_and(|deadline| deadline <= now);
@@ -144,9 +156,7 @@ impl<R: Backend> Engine<R> {
         if is_due(self.sockets.rest_ends()) {
             self.sockets.end_rest()?;
         }
-        if is_due(self.watchdog.deadline()) {
-            self.end_wedged_links();
-        }
+
         if is_due(self.transport.poll_timeout()) {
             self.report(Input::Timeout);
         }
@@ -171,7 +181,7 @@ impl<R: Backend> Engine<R> {
 
     /// About how many connections there are.
     fn connections(&self) -> usize {
-        self.sockets.len() + self.watchdog.shared_count()
+        self.transport.usage().connections
     }
 
     fn report(&mut self, input: Input) {

@@ -1,75 +1,29 @@
 //! The life of an SCTP association, as its notifications tell it.
 
 use super::{Engine, association};
-use crate::notification::Notice;
+use crate::notification::Notification;
 use crate::readiness::Backend;
 use crate::sockets::Role;
 use crate::sys::sctp::{self, Heartbeat};
-use crate::sys::transfer;
 use crate::tuning::Timers;
-use sctp_btl_proto::io::{AssocId, Input, Link, LinkInfo, PathState};
-use sctp_btl_proto::{Carrier, Fault};
+use sctp_btl_proto::Carrier;
+use sctp_btl_proto::io::{AssocId, Input, Link, LinkInfo};
 use socket2::Socket;
 use std::io;
 use std::net::SocketAddr;
 
 impl<R: Backend> Engine<R> {
-    pub(super) fn take_notice(&mut self, link: Link, notice: Notice) {
-        let input = match notice {
+    pub(super) fn take_notification(&mut self, link: Link, notification: Notification) {
+        self.report(match notification {
             // The dial or the accept has reported it.
-            Notice::Up { .. } if matches!(link, Link::Own(_)) => return,
-            Notice::Up { streams } => {
-                self.watchdog.came_up(link);
-                Input::Up(link, self.describe(link, streams))
-            }
-            Notice::Restarted { streams } => {
-                self.watchdog.heard(link, true, self.now);
-                self.watchdog.set_silent(link, false);
+            Notification::Up { .. } if matches!(link, Link::Own(_)) => return,
+            Notification::Up { streams } => Input::Up(link, self.describe(link, streams)),
+            Notification::Restarted { streams } => {
                 Input::Restarted(link, self.describe(link, streams))
             }
-            Notice::Path(address, state) => {
-                self.watchdog.set_silent(link, state != PathState::Up);
-                Input::Path(link, address, state)
-            }
-            Notice::RecordCut => return self.give_up(link, Fault::Reset),
-            Notice::Refused | Notice::Ended | Notice::Lost { .. } => {
-                let fault = match (notice, self.watchdog.forget(link)) {
-                    (Notice::Refused, _) => Fault::ConnectionRefused,
-                    (Notice::Ended, _) => Fault::Ended,
-                    (Notice::Lost { has_cause: false }, true) => Fault::TimedOut,
-                    _ => Fault::Reset,
-                };
-                Input::Down(link, fault)
-            }
-        };
-        self.report(input);
-    }
-
-    /// Gives up each association whose record has made no progress while we were reading.
-    pub(super) fn end_wedged_links(&mut self) {
-        while let Some(link) = self.watchdog.overdue(self.now) {
-            let token = self.sockets.token(link.socket());
-            let is_read = token.filter(|&token| self.sockets[token].interest().read);
-            let is_drained = is_read.is_some_and(|token| self.read(token));
-            if self.watchdog.overdue(self.now) != Some(link) {
-                continue;
-            }
-            if is_drained {
-                self.give_up(link, Fault::TimedOut);
-            } else {
-                self.watchdog.heard(link, token.is_none(), self.now);
-            }
-        }
-    }
-
-    pub(super) fn give_up(&mut self, link: Link, fault: Fault) {
-        self.watchdog.forget(link);
-        if let (Link::Shared(association), Some(socket)) =
-            (link, self.sockets.socket(link.socket()))
-        {
-            let _ = transfer::abort(socket, association);
-        }
-        self.report(Input::Down(link, fault));
+            Notification::Path(address, state) => Input::Path(link, address, state),
+            Notification::End(notice) => Input::Notice(link, notice),
+        });
     }
 
     fn describe(&self, link: Link, streams: u16) -> LinkInfo {

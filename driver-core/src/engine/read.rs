@@ -33,20 +33,16 @@ impl From<io::Error> for Outcome {
 }
 
 impl<R: Backend> Engine<R> {
-    /// Reads a socket's share. Returns true if that emptied it.
-    pub(super) fn read(&mut self, token: usize) -> bool {
+    /// Reads a socket's share.
+    pub(super) fn read(&mut self, token: usize) {
         let mut spent = 0;
         while spent < BUDGET {
             match self.read_once(token) {
                 Outcome::More(len) => spent += len + READ_COST,
-                Outcome::Last | Outcome::Nothing => return true,
-                Outcome::Ended(fault) => {
-                    self.report_end(token, fault);
-                    return true;
-                }
+                Outcome::Last | Outcome::Nothing => return,
+                Outcome::Ended(fault) => return self.report_end(token, fault),
             }
         }
-        false
     }
 
     /// Reads what is left of a connection that refused a write, and reports its end.
@@ -109,14 +105,15 @@ impl<R: Backend> Engine<R> {
         };
         if piece.is_notification {
             let parsed = notification::finish(socket, &bytes[..piece.len], piece.is_last);
-            if let Some((association, notice)) = parsed {
-                self.take_notice(link(id, association), notice);
+            if let Some((association, notification)) = parsed {
+                self.take_notification(link(id, association), notification);
             }
             return Outcome::More(piece.len);
         }
         let link = link(id, piece.association);
-        buffer.filled(self.now, Origin::record(link, piece.stamp), piece.len);
-        self.watchdog.heard(link, piece.is_last, self.now);
+        let mut origin = Origin::record(link, piece.stamp);
+        origin.partial = !piece.is_last;
+        buffer.filled(self.now, origin, piece.len);
         if piece.has_next || !piece.is_last { Outcome::More(piece.len) } else { Outcome::Last }
     }
 }

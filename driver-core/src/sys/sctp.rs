@@ -225,7 +225,7 @@ fn list_peer(socket: &Socket, id: AssocId, room: usize) -> io::Result<Vec<Socket
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::notification::{self, Notice};
+    use crate::notification::{self, Notification};
     use crate::sys::transfer;
     use sctp_btl_proto::{Carrier, Config};
     use socket2::Domain;
@@ -246,7 +246,7 @@ mod tests {
     }
 
     /// Read three bytes at first, so that it is split.
-    fn next_notice(socket: &Socket) -> Option<(AssocId, Notice)> {
+    fn next_notice(socket: &Socket) -> Option<(AssocId, Notification)> {
         let mut start = [0; 3];
         let piece = transfer::read_piece(socket, &mut start).unwrap();
         assert!(piece.is_notification && !piece.is_last);
@@ -271,7 +271,7 @@ mod tests {
     fn an_association_gets_the_options_and_reports_its_addresses() {
         let ((a, _), (_b, at_b)) = (endpoint(), endpoint());
         let id = connect(&a, &at_b[..1]).unwrap();
-        assert_eq!(next_notice(&a), Some((id, Notice::Up { streams: 11 })));
+        assert_eq!(next_notice(&a), Some((id, Notification::Up { streams: 11 })));
         assert_eq!(connect(&a, &at_b[..1]).unwrap_err().raw_os_error(), Some(libc::EISCONN));
         assert_eq!(association_to(&a, at_b[1]).unwrap(), id);
         assert_eq!(peer_addresses(&a, id).unwrap(), at_b);
@@ -288,7 +288,7 @@ mod tests {
         assert_eq!(words::<39>(&a, libc::SCTP_PEER_ADDR_PARAMS, id)[33] / 10, 50);
 
         set_heartbeat(&a, Some((id, at_b[1])), Heartbeat::Now).unwrap();
-        let confirmed = Notice::Path(at_b[1], sctp_btl_proto::io::PathState::Up);
+        let confirmed = Notification::Path(at_b[1], sctp_btl_proto::io::PathState::Up);
         assert_eq!(next_notice(&a), Some((id, confirmed)));
     }
 
@@ -301,7 +301,7 @@ mod tests {
             bind_also(&b, ([127, 1, high, low], at_b[0].port()).into()).unwrap();
         }
         let id = connect(&a, &at_b[..1]).unwrap();
-        assert_eq!(next_notice(&a), Some((id, Notice::Up { streams: 11 })));
+        assert_eq!(next_notice(&a), Some((id, Notification::Up { streams: 11 })));
         assert_eq!(peer_addresses(&a, id).unwrap().len(), 402);
     }
 
@@ -326,6 +326,9 @@ mod tests {
         assert_eq!((second.len, second.stamp, second.has_next), (2, 5, false));
 
         transfer::abort(&a, id).unwrap();
-        assert_eq!(next_notice(&peeled), Some((theirs, Notice::Lost { has_cause: true })));
+        assert_eq!(
+            next_notice(&peeled),
+            Some((theirs, Notification::End(sctp_btl_proto::io::Notice::Aborted)))
+        );
     }
 }

@@ -1,6 +1,5 @@
 //! What is wrong with a parameter.
 
-use super::Config;
 use super::table::{Key, TABLE};
 use alloc::format;
 use alloc::string::String;
@@ -62,9 +61,9 @@ impl ConfigError {
         ConfigError::BadValue { name: name.into(), value: clip(value), expected }
     }
 
-    pub(super) fn contradiction(config: &Config, keys: [Key; 2], reason: &'static str) -> Self {
+    pub(super) fn contradiction(keys: [Key; 2], values: [String; 2], reason: &'static str) -> Self {
         let names = keys.map(|key| key.parameter().name());
-        ConfigError::Contradiction { names, values: keys.map(|key| config.text(key)), reason }
+        ConfigError::Contradiction { names, values, reason }
     }
 }
 

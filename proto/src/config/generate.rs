@@ -1,6 +1,6 @@
 //! Configurations for fuzzers and property tests.
 
-use super::Config;
+use super::store::Config;
 use super::table::TABLE;
 use super::value::{Kind, NO_NUMBER};
 use arbitrary::{Arbitrary, Result, Unstructured};

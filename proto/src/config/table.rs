@@ -3,7 +3,7 @@
 use super::value::{AUTO, Kind, UNLIMITED};
 use alloc::string::String;
 
-/// One row of the parameter table, from [`Config::parameters`](super::Config::parameters).
+/// One row of the parameter table, from [`Config::parameters`](crate::Config::parameters).
 #[derive(Debug)]
 pub struct Parameter {
     pub(super) key: Key,
@@ -102,7 +102,8 @@ parameters! {
     Window "window" = "8m", Kind::Size(4 * K, G),
         "Bytes that one connection may have in flight. Size it to bandwidth times round trip.";
     SendQueue "send_queue" = "4m", Kind::Size(1, HUGE),
-        "Bytes queued for one peer before a send would block.";
+        "Bytes queued for one peer before a send would block. Each lane may queue an eighth of it, \
+         whatever the others hold.";
     MemoryLimit "memory_limit" = "1g", Kind::Size(4 * K, HUGE),
         "Bytes that all peers together can make this process hold.";
     FreeListNum "free_list_num" = "8", Kind::Count(0, 64 * K, None),
@@ -124,6 +125,11 @@ parameters! {
     PeerTimeout "peer_timeout" = "60s", Kind::Millis(1, 365 * DAY_MS),
         "How long a peer may stay unreachable before its operations fail. A peer that is only \
          slow is waited for.";
+    ProgressThread "progress_thread" = "0", Kind::Switch,
+        "Open MPI only: 1 starts a thread that moves queued data, serves gets and repairs paths \
+         while the program computes.";
+    Summary "summary" = "0", Kind::Switch,
+        "Open MPI only: 1 makes each rank print its counters in MPI_Finalize.";
     Exclusivity "exclusivity" = "99", Kind::Count(0, u32::MAX as u64, None),
         "Open MPI only: of the transports that reach a peer, the highest is used. Its tcp has 100.";
     Flags "flags" = "send,put,get,inplace,fetching-atomics", Kind::Flags,

@@ -1,8 +1,9 @@
 //! Each parameter as its own type.
 
+use super::filter::InterfaceFilter;
+use super::store::Config;
 use super::table::Key;
 use super::value::NO_NUMBER;
-use super::{Config, InterfaceFilter};
 use core::time::Duration;
 
 /// The `carrier` parameter.

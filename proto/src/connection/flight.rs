@@ -3,8 +3,8 @@
 //! An SCTP receiver whose socket buffer overflows drops packets and stalls the association for a
 //! whole retransmission time-out, so the sender keeps within what the receiver's kernel can hold.
 
-use crate::Fault;
-use crate::wire::control::{Control, GRANTED, PROMPT};
+use crate::error::Fault;
+use crate::wire::control::{GRANTED, PROMPT, Steer};
 use alloc::collections::VecDeque;
 use alloc::vec::Vec;
 use core::ops::Range;
@@ -22,7 +22,7 @@ const MOST_RECORDS: usize = 128;
 
 /// Permission for one `DATA` frame.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Allowance {
+pub(crate) struct Permit {
     pub(crate) size: u64,
     pub(crate) granted: bool,
 }
@@ -85,10 +85,10 @@ impl Flight {
 
     /// What a lane with `pending` bytes may send now.
     #[inline]
-    pub(crate) fn allow(&self, pending: u64) -> Option<Allowance> {
+    pub(crate) fn permit(&self, pending: u64) -> Option<Permit> {
         let size = pending.min(self.frame);
         if let Some(&grant) = self.grants.first() {
-            return Some(Allowance { size: size.min(grant.into()), granted: true });
+            return Some(Permit { size: size.min(grant.into()), granted: true });
         }
         let after = self.used + size + self.record_cost;
         let fits = if self.on_demand {
@@ -98,24 +98,24 @@ impl Flight {
             let window = if size <= SMALL_FRAME { self.window } else { self.bulk_window() };
             after <= window || self.used == 0
         };
-        fits.then_some(Allowance { size, granted: false })
+        fits.then_some(Permit { size, granted: false })
     }
 
     /// Whether `len` bytes can go in frames of their own at once, with little before them.
     pub(crate) fn is_clear(&self, len: u64, little: u64) -> bool {
-        self.is_open() && self.used <= little && self.allow(len).is_some_and(|a| a.size == len)
+        self.is_open() && self.used <= little && self.permit(len).is_some_and(|a| a.size == len)
     }
 
     /// Counts a frame, and returns its flags.
     #[inline]
-    pub(crate) fn launch(&mut self, allowance: Allowance, slot: usize, range: Range<u64>) -> u8 {
+    pub(crate) fn launch(&mut self, permit: Permit, slot: usize, range: Range<u64>) -> u8 {
         let cost = range.end - range.start + self.record_cost;
         self.used += cost;
         self.since_prompt += cost;
         if self.record_cost > 0 {
             self.records.push_back((slot, range.end));
         }
-        if allowance.granted {
+        if permit.granted {
             self.grants.remove(0);
             return GRANTED;
         }
@@ -148,7 +148,7 @@ impl Flight {
                 return;
             }
             self.wants += 1;
-            Control::Want(size as u32).append_to(out);
+            Steer::Want(size as u32).append_to(out);
         }
     }
 

@@ -1,8 +1,9 @@
 //! Shares the one-to-many socket's receive buffer among the associations that stay on it.
 
-use super::flight::RECORD_COST;
-use crate::Time;
+use crate::connection::flight::RECORD_COST;
 use crate::ids::ConnId;
+use crate::out::links::Links;
+use crate::time::Time;
 use alloc::collections::VecDeque;
 use core::time::Duration;
 
@@ -28,7 +29,15 @@ impl Leases {
     }
 
     /// The next grant that fits, in the order asked.
-    pub(crate) fn grant(&mut self, now: Time, term: Duration) -> Option<(ConnId, u32)> {
+    pub(crate) fn grant(
+        &mut self,
+        now: Time,
+        term: Duration,
+        links: &Links,
+    ) -> Option<(ConnId, u32)> {
+        while self.waiting.front().is_some_and(|&(conn, _)| links.get(conn).is_none()) {
+            self.waiting.pop_front();
+        }
         let &(conn, wanted) = self.waiting.front()?;
         self.granted.retain(|lease| lease.expires > now);
         let largest = (self.capacity / 2).saturating_sub(RECORD_COST).max(RECORD_COST);
@@ -49,13 +58,12 @@ impl Leases {
         }
     }
 
-    pub(crate) fn forget(&mut self, conn: ConnId, is_waiting: bool) {
+    /// Its wants are dropped when their turn comes.
+    pub(crate) fn forget(&mut self, conn: ConnId) {
         self.granted.retain(|lease| lease.conn != conn);
-        if is_waiting {
-            self.waiting.retain(|&(waiting, _)| waiting != conn);
-        }
     }
 
+    #[inline]
     pub(crate) fn deadline(&self) -> Option<Time> {
         self.waiting.front().map(|_| self.granted.front().map_or(Time::ZERO, |lease| lease.expires))
     }

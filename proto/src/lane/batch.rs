@@ -1,5 +1,6 @@
-use crate::wire::kind;
-use crate::{ByteOrder, Header, Lane, Name, PeerId};
+use crate::ids::{Lane, PeerId};
+use crate::wire::header::{ByteOrder, Header, kind};
+use crate::wire::name::Name;
 use alloc::vec::Vec;
 use bytes::Bytes;
 use core::fmt;

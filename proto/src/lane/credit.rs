@@ -4,7 +4,8 @@
 //! half-finished message never waits for memory. Each peer has a standing allowance that returns
 //! as the application takes messages. A message too large for it gets an extra of its own.
 
-use crate::{Fault, PeerId};
+use crate::error::Fault;
+use crate::ids::PeerId;
 use alloc::collections::VecDeque;
 use smallvec::SmallVec;
 
@@ -34,6 +35,11 @@ impl Budget {
     /// The application took a batch of a peer that is forgotten.
     pub(crate) fn consume_orphan(&mut self, cost: u64) {
         self.extra -= cost;
+    }
+
+    /// What it has given out: as standing allowances, and as extras.
+    pub(crate) fn reserved(&self) -> [u64; 2] {
+        [self.standing, self.extra]
     }
 
     fn free(&self) -> u64 {
@@ -73,14 +79,12 @@ pub(crate) struct Account {
     charged: u64,
     limit: u64,
     /// Whole messages that the application has not taken.
-    pub(crate) held: u64,
+    pub(crate) untaken: u64,
     pub(crate) assembling: u64,
     ask: Option<Ask>,
     in_line: bool,
     open: bool,
     pub(crate) paused: bool,
-    /// The peer has not been told `limit`.
-    news: bool,
 }
 
 impl Account {
@@ -103,25 +107,24 @@ impl Account {
         }
         self.open = true;
         self.limit = self.limit.max(self.target());
-        self.news = true;
     }
 
     /// The session ended, and its half-finished messages were dropped.
     pub(crate) fn close(&mut self, budget: &mut Budget) {
         self.lingering += self.extras.drain(..).sum::<u64>();
-        (self.charged, self.limit, self.ask, self.open, self.news) = (0, 0, None, false, false);
+        (self.charged, self.limit, self.ask, self.open) = (0, 0, None, false);
         self.release_idle(budget);
     }
 
     /// The peer is gone from the table. Its messages count as an extra until they are taken.
     pub(crate) fn forget(&mut self, budget: &mut Budget) {
-        budget.extra += core::mem::take(&mut self.held);
+        budget.extra += core::mem::take(&mut self.untaken);
         self.close(budget);
     }
 
     #[inline]
     fn release_idle(&mut self, budget: &mut Budget) {
-        if self.held == 0 {
+        if self.untaken == 0 {
             budget.extra -= core::mem::take(&mut self.lingering);
             if !self.open {
                 budget.standing -= core::mem::take(&mut self.standing);
@@ -141,7 +144,7 @@ impl Account {
     /// The application took a batch, which may hold the messages of several extras.
     #[inline]
     pub(crate) fn consume(&mut self, mut cost: u64, budget: &mut Budget) {
-        self.held -= cost;
+        self.untaken -= cost;
         while let Some((position, &extra)) = (self.extras.iter().enumerate())
             .filter(|&(_, &extra)| extra <= cost)
             .max_by_key(|&(_, &extra)| extra)
@@ -161,7 +164,7 @@ impl Account {
         let wanted = spent.saturating_add(need);
         if wanted > self.limit {
             self.ask = Some(Ask { wanted, need });
-            if !self.paused && self.held <= self.allowance() / 2 {
+            if !self.paused && self.untaken <= self.allowance() / 2 {
                 self.grow(self.allowance().max(need).saturating_mul(4), budget);
             }
         }
@@ -171,7 +174,7 @@ impl Account {
     #[inline]
     fn target(&self) -> u64 {
         let allowed = self.charged + self.allowance() + self.extras.iter().sum::<u64>();
-        allowed.saturating_sub(self.held + self.assembling)
+        allowed.saturating_sub(self.untaken + self.assembling)
     }
 
     /// Gives what credit is due. Returns whether the peer waits for the budget.
@@ -185,7 +188,6 @@ impl Account {
         let answers = self.ask.take_if(|ask| ask.wanted <= target).is_some();
         if answers || target >= self.limit + self.allowance() / 4 {
             self.limit = self.limit.max(target);
-            self.news = true;
         }
         waits
     }
@@ -209,14 +211,15 @@ impl Account {
         self.in_line = false;
     }
 
+    /// The peer may spend this much in the session.
     #[inline]
-    pub(crate) fn has_news(&self) -> bool {
-        self.news
+    pub(crate) fn limit(&self) -> u64 {
+        self.limit
     }
 
-    #[inline]
-    pub(crate) fn take_news(&mut self) -> Option<u64> {
-        core::mem::take(&mut self.news).then_some(self.limit)
+    /// What it has taken of the budget: its standing allowance, and its extras.
+    pub(crate) fn reserved(&self) -> [u64; 2] {
+        [self.standing, self.lingering + self.extras.iter().sum::<u64>()]
     }
 }
 
@@ -225,9 +228,8 @@ impl Account {
 pub(crate) struct Credit {
     pub(crate) limit: u64,
     pub(crate) spent: u64,
-    /// The lane whose next message goes before all others, and whether this connection has asked
-    /// for it.
-    pub(crate) short: Option<(usize, bool)>,
+    /// The lane whose next message waits for credit, and goes before all others.
+    pub(crate) short: Option<usize>,
 }
 
 impl Credit {

@@ -1,10 +1,15 @@
 //! Where the frame that one lane is receiving goes.
 
-use super::Store;
+use crate::ids::RegionId;
+use crate::lane::store::Store;
 use crate::reassembly::{Framing, Reassembler};
-use crate::{Header, RegionId};
+use crate::wire::header::Header;
+use alloc::boxed::Box;
 use alloc::vec::Vec;
 use bytes::BytesMut;
+
+/// Less than this is not worth a read of its own.
+const LEAST_DIRECT: u64 = 4 << 10;
 
 /// A place for the next bytes of a body.
 #[derive(Debug)]
@@ -13,6 +18,8 @@ pub(crate) enum Target {
     Nowhere,
     /// A buffer of the receive pool.
     Buffer(BytesMut),
+    /// The application's own buffer.
+    Posted(BytesMut),
     /// A pinned region.
     Region(RegionId),
 }
@@ -70,7 +77,7 @@ impl Sink {
     ) -> Option<&'a mut [u8]> {
         let all = match &mut self.target {
             Target::Nowhere => return None,
-            Target::Buffer(buffer) => &mut buffer[..],
+            Target::Buffer(buffer) | Target::Posted(buffer) => &mut buffer[..],
             Target::Region(region) => store.regions.memory(*region).bytes_mut(),
         };
         Some(&mut all[self.at..][..len])
@@ -81,6 +88,12 @@ impl Sink {
         self.remaining -= len as u64;
     }
 
+    /// The credit that its message uses, if it is for one.
+    pub(crate) fn cost(&self) -> u64 {
+        let is_message = matches!(self.purpose, Purpose::Message { .. });
+        if is_message { (Header::LEN + self.at) as u64 + self.remaining } else { 0 }
+    }
+
     /// What a buffer has gathered.
     pub(crate) fn gathered(&self) -> &[u8] {
         if let Target::Buffer(buffer) = &self.target { &buffer[..self.at] } else { &[] }
@@ -88,7 +101,7 @@ impl Sink {
 
     pub(crate) fn release(self, store: &mut Store) {
         match self.target {
-            Target::Nowhere => {}
+            Target::Nowhere | Target::Posted(_) => {}
             Target::Buffer(buffer) => store.receive_pool.give(buffer.freeze()),
             Target::Region(region) => store.regions.unpin(region, &mut store.events),
         }
@@ -104,19 +117,34 @@ pub(crate) struct Inbound {
     pub(crate) reassembler: Reassembler,
     pub(crate) sink: Option<Sink>,
     pub(crate) received: u64,
-    /// What the peer was last told of `received`.
-    pub(crate) told: u64,
+    /// For the next large message that fits.
+    pub(crate) posted: Option<Box<BytesMut>>,
 }
 
 impl Inbound {
     pub(crate) fn new(framing: Framing) -> Inbound {
-        Inbound { reassembler: Reassembler::new(framing), sink: None, received: 0, told: 0 }
+        Inbound { reassembler: Reassembler::new(framing), sink: None, received: 0, posted: None }
     }
 
-    /// The count to acknowledge, noted as told.
+    /// Whether a message of this size goes into the posted buffer.
     #[inline]
-    pub(crate) fn tell(&mut self) -> u64 {
-        self.told = self.received;
-        self.received
+    pub(crate) fn is_awaited(&self, size: u64, eager_limit: u64) -> bool {
+        size > eager_limit && self.posted.as_ref().is_some_and(|buffer| size <= buffer.len() as u64)
+    }
+
+    /// How many of the next `available` bytes are worth reading straight to their place, and
+    /// whether they belong to a body so large that another is likely to follow.
+    #[inline]
+    pub(crate) fn direct_len(&self, available: u64) -> Option<(usize, bool)> {
+        let sink = self.sink.as_ref()?;
+        let len = sink.remaining.min(available);
+        let worthwhile = len >= LEAST_DIRECT && !matches!(sink.target, Target::Nowhere);
+        worthwhile.then_some((len as usize, sink.at as u64 + sink.remaining > 16 * LEAST_DIRECT))
+    }
+
+    /// `len` is from `direct_len`.
+    pub(crate) fn direct_space<'a>(&'a mut self, len: usize, store: &'a mut Store) -> &'a mut [u8] {
+        let space = self.sink.as_mut().and_then(|sink| sink.space(len, store));
+        space.expect("direct_len found a place")
     }
 }

@@ -1,12 +1,11 @@
 //! The bytes that one lane has yet to send, or may have to send again.
 
-use super::Store;
+use crate::error::Fault;
+use crate::lane::backlog::{Backlog, Chunk, Data};
+use crate::lane::store::Store;
 use crate::regions::Regions;
-use crate::{Fault, RegionId};
 use alloc::boxed::Box;
-use alloc::collections::VecDeque;
 use alloc::vec::Vec;
-use bytes::Bytes;
 use core::ops::Range;
 
 /// Copies are packed into buffers that grow with the queue, up to this size.
@@ -15,59 +14,6 @@ const SPARE_BACKLOGS: usize = 1024;
 /// Only this many spare backlogs keep the room that a long queue gave them.
 const ROOMY_BACKLOGS: usize = 16;
 const MODEST_ROOM: usize = 64;
-
-#[derive(Debug)]
-pub(crate) enum Data {
-    /// Copies, in a buffer of the send pool.
-    Packed(Vec<u8>),
-    /// The caller's bytes, in place.
-    Shared(Bytes),
-    /// The answer to a get, in a region that stays pinned.
-    Region(RegionId, Range<usize>),
-}
-
-impl Data {
-    #[inline]
-    fn len(&self) -> u64 {
-        (match self {
-            Data::Packed(bytes) => bytes.len(),
-            Data::Shared(bytes) => bytes.len(),
-            Data::Region(_, range) => range.len(),
-        }) as u64
-    }
-
-    #[inline]
-    fn release(self, store: &mut Store) {
-        match self {
-            Data::Packed(buffer) => store.send_pool.give(buffer),
-            Data::Shared(_) => {}
-            Data::Region(region, _) => store.regions.unpin(region, &mut store.events),
-        }
-    }
-}
-
-#[derive(Debug)]
-struct Chunk {
-    start: u64,
-    data: Data,
-}
-
-impl Chunk {
-    #[inline]
-    fn end(&self) -> u64 {
-        self.start + self.data.len()
-    }
-}
-
-/// The part of a lane that exists only while something is queued.
-#[derive(Debug, Default)]
-pub(crate) struct Backlog {
-    chunks: VecDeque<Chunk>,
-    /// Where each unacknowledged message ends.
-    ends: VecDeque<u64>,
-    /// Where the classic wire must end an SCTP message.
-    cuts: VecDeque<u64>,
-}
 
 /// Positions count every byte that the lane ever queued:
 /// `acked <= written <= planned <= admitted <= end`, and `written <= furthest`.
@@ -184,10 +130,10 @@ impl Outbound {
         next.map_or(self.end, |&cut| cut) - self.planned
     }
 
-    /// The cost of the first message that has no credit.
-    pub(crate) fn next_cost(&self) -> Option<u64> {
-        let ends = &self.backlog.as_ref()?.ends;
-        Some(ends.get(ends.partition_point(|&end| end <= self.admitted))? - self.admitted)
+    /// The cost of the first message that has no credit. There must be one.
+    pub(crate) fn next_cost(&self) -> u64 {
+        let ends = &self.backlog.as_ref().expect("a message is queued").ends;
+        ends[ends.partition_point(|&end| end <= self.admitted)] - self.admitted
     }
 
     /// Admits the whole messages that `credit` covers, and returns their cost.
@@ -284,7 +230,7 @@ impl Outbound {
             backlog.cuts.pop_front();
         }
         while backlog.chunks.front().is_some_and(|chunk| chunk.end() <= position) {
-            backlog.chunks.pop_front().into_iter().for_each(|chunk| chunk.data.release(store));
+            backlog.chunks.pop_front().into_iter().for_each(|chunk| release(chunk.data, store));
         }
         if position == self.end {
             self.return_backlog(store);
@@ -321,10 +267,34 @@ impl Outbound {
         [all.start..first_unsent, first_unsent..all.end]
     }
 
+    /// Checks the order of the positions. Returns the buffers of the send pool that it has.
+    pub(crate) fn audit(&self) -> impl Iterator<Item = &Vec<u8>> {
+        let positions =
+            [self.base, self.settled, self.acked, self.planned, self.admitted, self.end];
+        assert!(positions.is_sorted() && self.furthest <= self.end, "positions of {self:?}");
+        let chunks = || self.backlog.iter().flat_map(|backlog| &backlog.chunks);
+        let mut next = chunks().next().map_or(self.acked, |first| first.start);
+        assert!(next <= self.acked, "unacknowledged bytes were dropped");
+        for chunk in chunks() {
+            assert_eq!(core::mem::replace(&mut next, chunk.end()), chunk.start, "a gap in a lane");
+        }
+        assert_eq!(next, self.end, "the chunks end elsewhere than the lane");
+        chunks().filter_map(|chunk| if let Data::Packed(b) = &chunk.data { Some(b) } else { None })
+    }
+
     /// Counts from zero again, keeping what is queued. Nothing may be in doubt.
     pub(crate) fn start_session(&mut self) {
         self.rewind();
         let start = self.acked;
         (self.base, self.settled, self.furthest, self.admitted) = (start, start, start, start);
+    }
+}
+
+#[inline]
+fn release(data: Data, store: &mut Store) {
+    match data {
+        Data::Packed(buffer) => store.send_pool.give(buffer),
+        Data::Shared(_) => {}
+        Data::Region(region, _) => store.regions.unpin(region, &mut store.events),
     }
 }

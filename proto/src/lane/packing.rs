@@ -3,7 +3,9 @@
 //! Credit counts a message's bytes, but a batch of one tiny message takes an event and a buffer:
 //! twenty times as much. Joined, waiting messages take about what they were charged.
 
-use crate::{Batch, Event, Lane};
+use crate::event::Event;
+use crate::ids::Lane;
+use crate::lane::batch::Batch;
 use alloc::collections::{BTreeMap, VecDeque};
 
 /// A queue shorter than this is left alone.
@@ -20,6 +22,7 @@ pub(crate) struct Packer {
 impl Packer {
     #[inline]
     pub(crate) fn push(&mut self, events: &mut VecDeque<Event>, batch: Batch) {
+        self.packed_len = self.packed_len.min(events.len());
         events.push_back(Event::Messages(batch));
         if events.len() >= LEAST_PACKED.max(2 * self.packed_len) {
             pack(events);

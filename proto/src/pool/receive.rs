@@ -1,4 +1,4 @@
-use super::{CLASSES, class_of};
+use crate::pool::class::{CLASSES, class_of};
 use alloc::collections::VecDeque;
 use alloc::vec::Vec;
 use bytes::{Bytes, BytesMut};

@@ -1,5 +1,6 @@
-use super::{CLASSES, class_of};
-use crate::{Config, Header};
+use crate::config::store::Config;
+use crate::pool::class::{CLASSES, class_of};
+use crate::wire::header::Header;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::fmt;

@@ -1,15 +1,24 @@
 //! What a session works with besides its own lanes.
 
-use crate::lane::Store;
+use crate::config::store::Config;
+use crate::dialect::Dialect;
+use crate::error::OpError;
+use crate::event::Event;
+use crate::ids::{OpId, PeerId};
+use crate::lane::batch::Batch;
 use crate::lane::credit::{Account, Budget};
 use crate::lane::packing::Packer;
+use crate::lane::store::Store;
 use crate::operations::{Operations, Outcome};
-use crate::pool::{ReceivePool, SendPool};
+use crate::pool::receive::ReceivePool;
+use crate::pool::send::SendPool;
 use crate::regions::Regions;
-use crate::wire::classic;
-use crate::{Batch, ByteOrder, Config, Counters, Event, Name, OpId, PeerId, Wire};
+use crate::status::Counters;
+use crate::wire::header::ByteOrder;
+use crate::wire::name::Name;
 use alloc::collections::VecDeque;
 use alloc::vec::Vec;
+use core::ops::Range;
 
 /// No pool keeps more than this idle, whatever `memory_limit` allows.
 const MOST_IDLE: u64 = 256 << 20;
@@ -23,23 +32,23 @@ pub(crate) struct Context {
     pub(crate) operations: Operations,
     pub(crate) budget: Budget,
     /// The cost of all batches that the application has not taken.
-    pub(crate) held: u64,
+    pub(crate) untaken: u64,
+    /// The cost of all messages that have arrived in part.
+    pub(crate) assembling: u64,
     packer: Packer,
     pub(crate) byte_order: ByteOrder,
     pub(crate) send_queue: u64,
     pub(crate) copy_limit: u64,
-    pub(crate) largest_arrival: u64,
+    pub(crate) dialect: Dialect,
+    pub(crate) eager_limit: u64,
+    /// Nothing that was queued in one session goes to the next.
+    pub(crate) binds_operations: bool,
 }
 
 impl Context {
     pub(crate) fn new(config: &Config, byte_order: ByteOrder) -> Context {
         let memory = config.memory_limit();
         let idle = (memory / 8).clamp(LEAST_IDLE, MOST_IDLE) as usize;
-        let mut largest_arrival = config.max_message_size().min(isize::MAX as u64 / 2);
-        if config.wire() == Wire::Classic {
-            let largest_frame = classic::MAX_SEND.max(config.max_send_size() as u64);
-            largest_arrival = largest_arrival.min(largest_frame);
-        }
         Context {
             store: Store {
                 send_pool: SendPool::new(config, idle),
@@ -50,13 +59,22 @@ impl Context {
             },
             operations: Operations::default(),
             budget: Budget::new(memory / 2, config.window()),
-            held: 0,
+            untaken: 0,
+            assembling: 0,
             packer: Packer::default(),
             byte_order,
             send_queue: config.send_queue(),
             copy_limit: memory / 4,
-            largest_arrival,
+            dialect: Dialect::new(config),
+            eager_limit: config.eager_limit() as u64,
+            binds_operations: false,
         }
+    }
+
+    /// What a lane may queue however much the peer's other lanes have.
+    #[inline]
+    pub(crate) fn lane_reserve(&self) -> u64 {
+        self.send_queue / 8
     }
 }
 
@@ -89,9 +107,22 @@ impl Party {
     #[inline]
     pub(crate) fn deliver(&mut self, batch: Batch, cx: &mut Context) {
         self.counters.messages_received += u64::from(batch.count);
-        self.account.held += batch.cost();
-        cx.held += batch.cost();
+        self.account.untaken += batch.cost();
+        cx.untaken += batch.cost();
         cx.packer.push(&mut cx.store.events, batch);
+    }
+
+    #[inline]
+    pub(crate) fn report(
+        &self,
+        index: u8,
+        range: Range<u64>,
+        result: Result<(), OpError>,
+        cx: &mut Context,
+    ) {
+        if !range.is_empty() {
+            cx.store.events.push_back(Event::Sent { lane: self.id.lane(index), range, result });
+        }
     }
 
     pub(crate) fn end_piece(&mut self, op: OpId, outcome: Outcome, cx: &mut Context) {

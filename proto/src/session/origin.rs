@@ -1,13 +1,16 @@
 //! Sends our puts, gets and atomics in pieces, and matches the replies, which come in order.
 
-use super::{Context, Party, Session};
+use crate::error::{Cause, Fault};
+use crate::ids::OpId;
+use crate::lane::backlog::Data;
 use crate::lane::inbound::{Purpose, Sink};
-use crate::lane::outbound::{Data, Outbound};
+use crate::lane::outbound::Outbound;
 use crate::operations::{Outcome, Run, Work};
-use crate::reassembly::Framing;
+use crate::session::context::{Context, Party};
+use crate::session::lanes::Lanes;
+use crate::wire::header::{ByteOrder, Header, kind};
+use crate::wire::lane::WireLane;
 use crate::wire::request::{MAX_OUTSTANDING, Request, status_of};
-use crate::wire::{WireLane, kind};
-use crate::{ByteOrder, Cause, Fault, Header, OpId};
 use alloc::collections::VecDeque;
 use core::ops::Range;
 use zerocopy::IntoBytes;
@@ -27,7 +30,7 @@ pub(super) struct Awaited {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Requests {
+pub(crate) struct Requests {
     /// This session's share of each operation, less what has been issued.
     shares: VecDeque<(OpId, Range<u64>)>,
     pub(super) awaited: VecDeque<Awaited>,
@@ -43,19 +46,17 @@ impl Requests {
     pub(super) fn has_unissued(&self) -> bool {
         !self.shares.is_empty()
     }
-}
 
-impl Session {
     pub(crate) fn take_share(&mut self, op: OpId, share: Range<u64>, cx: &mut Context) {
         cx.operations.get(op).open += 1;
-        self.requests.shares.push_back((op, share));
+        self.shares.push_back((op, share));
     }
 
     #[inline]
-    pub(crate) fn issue_requests(&mut self, party: &mut Party, cx: &mut Context) {
-        while self.requests.awaited.len() < MAX_OUTSTANDING
-            && self.requests.awaited_bytes < PIPELINE
-            && let Some((op, share)) = self.requests.shares.pop_front()
+    pub(crate) fn issue(&mut self, lanes: &mut Lanes, party: &mut Party, cx: &mut Context) {
+        while self.awaited.len() < MAX_OUTSTANDING
+            && self.awaited_bytes < PIPELINE
+            && let Some((op, share)) = self.shares.pop_front()
         {
             if cx.operations.get(op).has_failed() {
                 party.end_piece(op, Outcome::Passed, cx);
@@ -66,11 +67,11 @@ impl Session {
             if !rest.is_empty() {
                 self.take_share(op, rest, cx);
             }
-            self.issue(op, piece, cx);
+            self.issue_piece(lanes, op, piece, cx);
         }
     }
 
-    fn issue(&mut self, op: OpId, piece: Run, cx: &mut Context) {
+    fn issue_piece(&mut self, lanes: &mut Lanes, op: OpId, piece: Run, cx: &mut Context) {
         let operation = cx.operations.get(op);
         let (kind, first, second) = match operation.work {
             Work::Put => (kind::PUT, 0, 0),
@@ -86,21 +87,26 @@ impl Session {
             second: second.into(),
         };
         let header = Header::new(kind, 0, (Request::LEN + piece.data.len()) as u64);
-        let slot = self.slot(WireLane::REQUESTS);
-        let lane = &mut self.lanes[slot].outbound;
+        let slot = lanes.slot(WireLane::REQUESTS);
+        let lane = &mut lanes[slot].outbound;
         let frame =
             append_request(lane, header.encode(ByteOrder::Big), request.as_bytes(), &piece, cx);
         lane.end_message(&mut cx.store);
-        self.requests.awaited_bytes += piece.len;
-        self.requests.awaited.push_back(Awaited { op, frame, local: piece.local, len: piece.len });
+        self.awaited_bytes += piece.len;
+        self.awaited.push_back(Awaited { op, frame, local: piece.local, len: piece.len });
     }
 
-    pub(super) fn begin_reply(&mut self, header: Header, cx: &mut Context) -> Result<Sink, Fault> {
+    pub(super) fn begin_reply(
+        &self,
+        lanes: &Lanes,
+        header: Header,
+        cx: &mut Context,
+    ) -> Result<Sink, Fault> {
         if header.kind != kind::REPLY {
             return Err(Fault::UnknownFrame(header.kind));
         }
-        let acked = self.find(WireLane::REQUESTS).map_or(0, |slot| self.lanes[slot].outbound.acked);
-        let awaited = self.requests.awaited.front().filter(|awaited| awaited.frame.end <= acked);
+        let acked = lanes.find(WireLane::REQUESTS).map_or(0, |slot| lanes[slot].outbound.acked);
+        let awaited = self.awaited.front().filter(|awaited| awaited.frame.end <= acked);
         let awaited = awaited.ok_or(Fault::Malformed("a reply without a request"))?;
         let purpose = Purpose::Reply { status: header.tag };
         match (status_of(header.tag)?, cx.operations.get(awaited.op).work, header.size) {
@@ -127,29 +133,29 @@ impl Session {
             Ok(()) => Outcome::Applied(value.try_into().ok().map(u64::from_be_bytes)),
             Err(refusal) => Outcome::Refused(refusal),
         };
-        let awaited = self.requests.awaited.pop_front().expect("the reply's header found it");
-        self.requests.awaited_bytes -= awaited.len;
+        let awaited = self.awaited.pop_front().expect("the reply's header found it");
+        self.awaited_bytes -= awaited.len;
         party.end_piece(awaited.op, outcome, cx);
         Ok(())
     }
 
     /// Fails every request, unless they may carry over and none has begun to leave. Returns
     /// whether they were kept.
-    pub(super) fn reset_requests(
+    pub(super) fn reset(
         &mut self,
+        lanes: &Lanes,
         cause: Cause,
         carry_over: bool,
         party: &mut Party,
         cx: &mut Context,
     ) -> bool {
-        let native = self.framing == Framing::Native;
-        let lane = self.find(if native { WireLane::REQUESTS } else { WireLane::user(0) });
-        let furthest = lane.map_or(0, |slot| self.lanes[slot].outbound.furthest);
+        let lane = lanes.find(cx.dialect.request_lane);
+        let furthest = lane.map_or(0, |slot| lanes[slot].outbound.furthest);
         let has_left = |awaited: &Awaited| awaited.frame.start < furthest;
-        if carry_over && !self.requests.awaited.front().is_some_and(has_left) {
+        if carry_over && !self.awaited.front().is_some_and(has_left) {
             return true;
         }
-        let Requests { shares, awaited, .. } = core::mem::take(&mut self.requests);
+        let Requests { shares, awaited, .. } = core::mem::take(self);
         let pieces = awaited.iter().map(|awaited| (awaited.op, has_left(awaited)));
         for (op, in_doubt) in pieces.chain(shares.iter().map(|&(op, _)| (op, false))) {
             party.end_piece(op, Outcome::Ended { cause, in_doubt }, cx);

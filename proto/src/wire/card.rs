@@ -1,13 +1,12 @@
-use super::cursor::Cursor;
-use super::{ByteOrder, Name};
+use crate::wire::card_error::{CARD_VERSION, CardError, MAX_ADDRESSES};
+use crate::wire::cursor::Cursor;
+use crate::wire::header::ByteOrder;
+use crate::wire::name::Name;
 use alloc::vec::Vec;
 use bytes::BufMut;
 use core::fmt;
 use core::net::{IpAddr, SocketAddr};
-use thiserror::Error;
 
-pub(crate) const MAX_ADDRESSES: usize = 64;
-pub(super) const VERSION: u8 = 1;
 const HAS_SCTP: u8 = 1;
 const HAS_TCP: u8 = 2;
 const NO_PREFIX: u8 = 255;
@@ -40,24 +39,6 @@ impl fmt::Display for Carrier {
             Carrier::SctpOneToMany => "sctp one-to-many",
         })
     }
-}
-
-/// Why bytes or text are not a card.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Error)]
-#[non_exhaustive]
-pub enum CardError {
-    /// It ends too soon.
-    #[error("the card is truncated")]
-    Truncated,
-    /// A later release wrote it, or it is no card at all.
-    #[error("the card has format version {0}, and this release reads version {VERSION}")]
-    Version(u8),
-    /// The named part is missing or has an impossible value.
-    #[error("the card has a missing or invalid {0}")]
-    Invalid(&'static str),
-    /// It lists too many addresses.
-    #[error("the card has more than {MAX_ADDRESSES} addresses")]
-    TooManyAddresses,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -156,7 +137,7 @@ impl Card {
     /// The card in bytes, which every later release reads.
     pub fn to_bytes(&self) -> Vec<u8> {
         let mut out = Vec::new();
-        out.put_u8(VERSION);
+        out.put_u8(CARD_VERSION);
         out.put_u8((u8::from(self.sctp) * HAS_SCTP) | (u8::from(self.tcp) * HAS_TCP));
         out.put_u8(u8::from(self.byte_order == ByteOrder::Big));
         out.put_u8(self.addresses.len() as u8);
@@ -178,7 +159,7 @@ impl Card {
     pub fn from_bytes(bytes: &[u8]) -> Result<Card, CardError> {
         let mut bytes = Cursor::new(bytes, CardError::Truncated);
         let [version] = bytes.array()?;
-        if version != VERSION {
+        if version != CARD_VERSION {
             return Err(CardError::Version(version));
         }
         let [carriers, byte_order, count] = bytes.array()?;

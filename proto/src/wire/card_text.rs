@@ -1,7 +1,8 @@
 //! A card as one line: `sctp-btl:1;7.0;sctp+tcp;little;2a;10.0.0.1:5000/24@0,[fd00::1]:5000/64@0`.
 
-use super::card::VERSION;
-use super::{Address, ByteOrder, Card, CardError, MAX_ADDRESSES};
+use crate::wire::card::{Address, Card};
+use crate::wire::card_error::{CARD_VERSION, CardError, MAX_ADDRESSES};
+use crate::wire::header::ByteOrder;
 use alloc::vec::Vec;
 use core::fmt;
 use core::net::SocketAddr;
@@ -14,7 +15,7 @@ impl fmt::Display for Card {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let carriers = CARRIERS[usize::from(self.sctp) + 2 * usize::from(self.tcp)];
         let order = if self.byte_order == ByteOrder::Big { "big" } else { "little" };
-        write!(f, "{SCHEME}{VERSION};{};{carriers};{order};{:x};", self.name, self.host)?;
+        write!(f, "{SCHEME}{CARD_VERSION};{};{carriers};{order};{:x};", self.name, self.host)?;
         for (i, address) in self.addresses.iter().enumerate() {
             write!(f, "{}{}", if i == 0 { "" } else { "," }, address.socket)?;
             if let Some(prefix) = address.prefix {
@@ -36,7 +37,7 @@ impl FromStr for Card {
         let mut fields = text.splitn(6, ';');
         let mut field = || fields.next().ok_or(CardError::Truncated);
         let version = field()?.parse().map_err(|_| CardError::Invalid("version"))?;
-        if version != VERSION {
+        if version != CARD_VERSION {
             return Err(CardError::Version(version));
         }
         let name = field()?.parse()?;

@@ -1,6 +1,9 @@
 //! The records of Open MPI 1.6's protocol that the native wire does not share.
 
-use super::{ByteOrder, Card, CardError, MAX_ADDRESSES, Name};
+use crate::wire::card::Card;
+use crate::wire::card_error::{CardError, MAX_ADDRESSES};
+use crate::wire::header::ByteOrder;
+use crate::wire::name::Name;
 use alloc::vec::Vec;
 use bytes::{Buf, BufMut};
 use core::net::SocketAddr;

@@ -1,8 +1,10 @@
 //! The frames of a native connection, other than the lane bytes inside `DATA`.
 
-use super::cursor::Cursor;
-use super::{ByteOrder, Header, Name, SHORT_BODY, WireLane, kind};
-use crate::Fault;
+use crate::error::Fault;
+use crate::wire::cursor::Cursor;
+use crate::wire::header::{ByteOrder, Header, kind};
+use crate::wire::lane::WireLane;
+use crate::wire::name::Name;
 use alloc::vec::Vec;
 use bytes::{Buf, BufMut};
 
@@ -12,6 +14,7 @@ pub(crate) const MAX_BODY: u64 = 4096;
 pub(crate) const PROMPT: u8 = 1;
 /// `DATA` flag: this frame uses up a `GRANT`.
 pub(crate) const GRANTED: u8 = 2;
+pub(super) const SHORT_BODY: Fault = Fault::Malformed("the body is too short");
 const COUNT_LEN: usize = 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,18 +23,38 @@ pub(crate) enum Control<'a> {
     Proof(&'a [u8]),
     Resume { session: u64, counts: Counts<'a> },
     Refuse(Fault),
+    Goodbye,
+    Steer(Steer),
+}
+
+/// The frames that regulate a path's flow.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Steer {
     Ack { lane: WireLane, received: u32 },
     Credit { limit: u64 },
     Ask { spent: u64, need: u64 },
     Window { size: u32, on_demand: bool },
     Want(u32),
     Grant(u32),
-    Goodbye,
+}
+
+impl Steer {
+    #[inline]
+    pub(crate) fn append_to(self, out: &mut Vec<u8>) {
+        Control::Steer(self).append_to(out);
+    }
 }
 
 /// The bytes that one side has received on each lane; a lane that is not listed has none.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Counts<'a>(pub(crate) &'a [u8]);
+
+/// A `RESUME` that has outlived its frame.
+#[derive(Debug)]
+pub(crate) struct Resume {
+    pub(crate) session: u64,
+    pub(crate) counts: Vec<u8>,
+}
 
 impl Counts<'_> {
     pub(crate) fn append(out: &mut Vec<u8>, lane: WireLane, received: u64) {
@@ -63,29 +86,22 @@ impl<'a> Control<'a> {
                 let (code, detail) = refusal_code(fault);
                 frame(header(kind::REFUSE, code, 0), &[detail], &[]);
             }
-            Control::Ack { lane, received } => {
+            Control::Steer(Steer::Ack { lane, received }) => {
                 frame(Header { count: lane.0, ..header(kind::ACK, 0, received) }, &[], &[]);
             }
-            Control::Credit { limit } => frame(header(kind::CREDIT, 0, 0), &[limit], &[]),
-            Control::Ask { spent, need } => frame(header(kind::ASK, 0, 0), &[spent, need], &[]),
-            Control::Window { size, on_demand } => {
+            Control::Steer(Steer::Credit { limit }) => {
+                frame(header(kind::CREDIT, 0, 0), &[limit], &[])
+            }
+            Control::Steer(Steer::Ask { spent, need }) => {
+                frame(header(kind::ASK, 0, 0), &[spent, need], &[])
+            }
+            Control::Steer(Steer::Window { size, on_demand }) => {
                 frame(header(kind::WINDOW, on_demand.into(), size), &[], &[]);
             }
-            Control::Want(size) => frame(header(kind::WANT, 0, size), &[], &[]),
-            Control::Grant(size) => frame(header(kind::GRANT, 0, size), &[], &[]),
+            Control::Steer(Steer::Want(size)) => frame(header(kind::WANT, 0, size), &[], &[]),
+            Control::Steer(Steer::Grant(size)) => frame(header(kind::GRANT, 0, size), &[], &[]),
             Control::Goodbye => frame(header(kind::GOODBYE, 0, 0), &[], &[]),
         }
-    }
-
-    /// Judges a header before any of its body is kept.
-    pub(crate) fn check(header: Header) -> Result<(), Fault> {
-        if !(kind::HELLO..=kind::GOODBYE).contains(&header.kind) {
-            return Err(Fault::UnknownFrame(header.kind));
-        }
-        if header.size > MAX_BODY {
-            return Err(Fault::Oversized { size: header.size, limit: MAX_BODY });
-        }
-        Ok(())
     }
 
     pub(crate) fn decode(header: Header, body: &'a [u8]) -> Result<Control<'a>, Fault> {
@@ -101,17 +117,31 @@ impl<'a> Control<'a> {
                 Control::Resume { session, counts: Counts(body.rest) }
             }
             kind::REFUSE => Control::Refuse(refusal_fault(header.tag, body.u64()?)),
-            kind::ACK => {
-                Control::Ack { lane: WireLane::checked(header.count)?, received: header.spare }
+            kind::ACK => Control::Steer(Steer::Ack {
+                lane: WireLane::checked(header.count)?,
+                received: header.spare,
+            }),
+            kind::CREDIT => Control::Steer(Steer::Credit { limit: body.u64()? }),
+            kind::ASK => Control::Steer(Steer::Ask { spent: body.u64()?, need: body.u64()? }),
+            kind::WINDOW => {
+                Control::Steer(Steer::Window { size: header.spare, on_demand: header.tag & 1 != 0 })
             }
-            kind::CREDIT => Control::Credit { limit: body.u64()? },
-            kind::ASK => Control::Ask { spent: body.u64()?, need: body.u64()? },
-            kind::WINDOW => Control::Window { size: header.spare, on_demand: header.tag & 1 != 0 },
-            kind::WANT => Control::Want(header.spare),
-            kind::GRANT => Control::Grant(header.spare),
+            kind::WANT => Control::Steer(Steer::Want(header.spare)),
+            kind::GRANT => Control::Steer(Steer::Grant(header.spare)),
             kind::GOODBYE => Control::Goodbye,
             unknown => return Err(Fault::UnknownFrame(unknown)),
         })
+    }
+}
+
+/// How much of a frame's body is gathered before it is acted on. Judges the header first.
+#[inline]
+pub(crate) fn head_len(header: Header) -> Result<usize, Fault> {
+    match header.kind {
+        kind::DATA => Ok(0),
+        kind::HELLO..=kind::GOODBYE if header.size <= MAX_BODY => Ok(header.size as usize),
+        kind::HELLO..=kind::GOODBYE => Err(Fault::Oversized { size: header.size, limit: MAX_BODY }),
+        unknown => Err(Fault::UnknownFrame(unknown)),
     }
 }
 

@@ -1,6 +1,8 @@
-use super::cursor::Cursor;
-use super::{Card, Name, SHORT_BODY};
-use crate::Fault;
+use crate::error::Fault;
+use crate::wire::card::Card;
+use crate::wire::control::SHORT_BODY;
+use crate::wire::cursor::Cursor;
+use crate::wire::name::Name;
 use alloc::vec::Vec;
 use bytes::BufMut;
 

@@ -1,4 +1,4 @@
-use super::CardError;
+use crate::wire::card_error::CardError;
 use core::fmt;
 use core::str::FromStr;
 

@@ -1,6 +1,6 @@
 //! Puts, gets and atomics on the native wire.
 
-use crate::{Fault, Refusal};
+use crate::error::{Fault, Refusal};
 use zerocopy::byteorder::network_endian::{U64, U128};
 use zerocopy::{FromBytes, Immutable, IntoBytes, Unaligned};
 

@@ -7,6 +7,8 @@ use std::ops::{Deref, DerefMut};
 use std::time::Duration;
 
 pub(crate) const PORT: u16 = 5000;
+/// A check visits every waiting event, so long tests have only their start checked.
+const CHECKED_WRITES: usize = 2000;
 pub(crate) const CARRIERS: [&[(&str, &str)]; 4] = [
     &[("carrier", "tcp")],
     &[("carrier", "sctp"), ("if_11", "1")],
@@ -255,6 +257,9 @@ impl Net {
 
     fn step(&mut self, index: usize) -> bool {
         let node = &mut self.nodes[index];
+        if self.writes.len() < CHECKED_WRITES {
+            node.check_invariants();
+        }
         if let Some(action) = node.transport.poll_action(self.now) {
             self.act(index, action);
         } else if let Some(offer) = node.transport.poll_transmit() {

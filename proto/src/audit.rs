@@ -1,0 +1,85 @@
+//! Recounts what the parts cache.
+
+use crate::event::Event;
+use crate::ids::{ConnId, PeerId};
+use crate::lane::inbound::Sink;
+use crate::out::links::Owner;
+use crate::out::requests::Out;
+use crate::out::timers::Timer;
+use crate::session::context::Party;
+use crate::session::lanes::LaneState;
+use crate::shared::Shared;
+use crate::time::Time;
+use alloc::collections::BTreeMap;
+use alloc::vec::Vec;
+
+#[derive(Debug, Default)]
+pub(crate) struct Tally {
+    pub(crate) owners: BTreeMap<ConnId, Owner>,
+    pub(crate) alarms: Vec<(Time, Timer)>,
+    /// The clock is at its end, where no timer can be set.
+    pub(crate) is_out_of_time: bool,
+    /// The cost of the batches that wait, by peer.
+    untaken: BTreeMap<PeerId, u64>,
+    assembling: u64,
+    sending: usize,
+    operations: usize,
+    reserved: [u64; 2],
+}
+
+impl Tally {
+    pub(crate) fn new(shared: &Shared) -> Tally {
+        let mut tally =
+            Tally { is_out_of_time: shared.now.as_nanos() == u64::MAX, ..Tally::default() };
+        tally.add_events(shared.cx.store.events.iter());
+        tally
+    }
+
+    pub(crate) fn add_events<'a>(&mut self, events: impl Iterator<Item = &'a Event>) {
+        for event in events {
+            if let Event::Messages(batch) = event {
+                *self.untaken.entry(batch.peer()).or_default() += batch.cost();
+            }
+        }
+    }
+
+    /// Its batches must have been added.
+    pub(crate) fn add_party<'a>(
+        &mut self,
+        party: &Party,
+        lanes: impl Iterator<Item = &'a LaneState>,
+    ) {
+        let mut assembling = 0;
+        for lane in lanes {
+            assembling += lane.inbound.sink.as_ref().map_or(0, Sink::cost);
+            self.sending += lane.outbound.audit().map(Vec::capacity).sum::<usize>();
+        }
+        let untaken = self.untaken.get(&party.id).copied().unwrap_or(0);
+        assert_eq!(party.account.untaken, untaken, "{}'s messages that wait", party.name);
+        assert_eq!(party.account.assembling, assembling, "{}'s messages in part", party.name);
+        self.assembling += assembling;
+        self.operations += party.operations;
+        let [standing, extra] = party.account.reserved();
+        self.reserved = [self.reserved[0] + standing, self.reserved[1] + extra];
+    }
+
+    /// Compares the totals with those of the whole transport.
+    pub(crate) fn check(self, is_known: impl Fn(PeerId) -> bool, shared: &Shared, out: &Out) {
+        let cx = &shared.cx;
+        assert_eq!(out.links.audit(), self.owners, "the owners of the connections");
+        out.acks.audit(&out.links);
+        out.timers.audit(self.alarms.into_iter());
+        assert!(out.farewells.is_empty(), "a farewell has not reached the lobby");
+        assert_eq!(cx.untaken, self.untaken.values().sum::<u64>(), "messages that wait");
+        assert_eq!(cx.assembling, self.assembling, "messages in part");
+        assert_eq!(cx.store.send_pool.queued_bytes, self.sending, "buffers of queued copies");
+        assert_eq!(cx.operations.len(), self.operations, "operations in progress");
+        let orphans: u64 =
+            self.untaken.iter().filter(|&(&peer, _)| !is_known(peer)).map(|(_, cost)| cost).sum();
+        assert_eq!(
+            cx.budget.reserved(),
+            [self.reserved[0], self.reserved[1] + orphans],
+            "the budget"
+        );
+    }
+}

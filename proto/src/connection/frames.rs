@@ -1,0 +1,85 @@
+//! Cuts a native connection's bytes into its frames.
+
+use crate::error::Fault;
+use crate::reassembly::{Framing, Piece, Reassembler};
+use crate::wire::control::head_len;
+use crate::wire::header::Header;
+use alloc::vec::Vec;
+
+/// The buffer for a control frame that was cut keeps this much room.
+const SMALL_BODY: usize = 64;
+
+#[derive(Debug)]
+pub(crate) enum Item<'a, 'input> {
+    /// A whole control frame, or all of a slice that comes before the lane's bytes.
+    Head(Header, &'a [u8]),
+    /// Some of a slice's lane bytes.
+    Data(&'input [u8]),
+}
+
+#[derive(Debug)]
+pub(crate) struct FrameReader {
+    reassembler: Reassembler,
+    /// A frame whose head has arrived in part.
+    header: Option<Header>,
+    head: Vec<u8>,
+}
+
+impl FrameReader {
+    pub(crate) const fn new() -> FrameReader {
+        FrameReader {
+            reassembler: Reassembler::new(Framing::Native),
+            header: None,
+            head: Vec::new(),
+        }
+    }
+
+    /// The next item, and whether it ends its frame; `None` once `input` is used up.
+    #[inline]
+    pub(crate) fn next<'a, 'input: 'a>(
+        &'a mut self,
+        input: &mut &'input [u8],
+    ) -> Result<Option<(Item<'a, 'input>, bool)>, Fault> {
+        let header = match self.header {
+            Some(header) => header,
+            None => match self.reassembler.next(input) {
+                None => return Ok(None),
+                Some(Piece::Body(data)) => {
+                    return Ok(Some((Item::Data(data), self.remaining() == 0)));
+                }
+                Some(Piece::Header(header)) => {
+                    self.head.clear();
+                    self.head.shrink_to(SMALL_BODY);
+                    header
+                }
+            },
+        };
+        let missing = head_len(header)? - self.head.len();
+        let more;
+        (more, *input) = input.split_at(missing.min(input.len()));
+        self.reassembler.skip(more.len());
+        let is_whole = more.len() == missing;
+        self.header = (!is_whole).then_some(header);
+        let mut head = more;
+        if !is_whole || !self.head.is_empty() {
+            self.head.extend_from_slice(more);
+            head = &self.head;
+        }
+        Ok(is_whole.then_some((Item::Head(header, head), self.remaining() == 0)))
+    }
+
+    /// Bytes of the present frame that are still to come.
+    #[inline]
+    pub(crate) fn remaining(&self) -> u64 {
+        self.reassembler.remaining()
+    }
+
+    /// Counts lane bytes that were read straight to their place.
+    pub(crate) fn skip(&mut self, len: usize) {
+        self.reassembler.skip(len);
+    }
+
+    pub(crate) fn is_mid_frame(&self) -> bool {
+        self.reassembler.finish().is_err()
+    }
+}

@@ -1,0 +1,210 @@
+//! A connection that serves a session, on either wire.
+
+use crate::connection::classic::ClassicPath;
+use crate::connection::native::{NativePath, News};
+use crate::connection::socket::Connection;
+use crate::error::{Cause, Fault};
+use crate::lane::credit::Credit;
+use crate::out::requests::{Exit, Loss};
+use crate::peer::life::Ending;
+use crate::peer::scope::Scope;
+use crate::session::classic;
+use crate::session::lanes::Lanes;
+use crate::session::receive::Source;
+use crate::session::state::Session;
+
+#[derive(Debug)]
+#[expect(
+    clippy::large_enum_variant,
+    reason = "the large one is the usual one, and a box would slow it"
+)]
+enum Protocol {
+    Native(NativePath),
+    Classic(ClassicPath),
+}
+
+#[derive(Debug)]
+pub(crate) struct Path {
+    pub(crate) conn: Connection,
+    protocol: Protocol,
+}
+
+impl Path {
+    pub(crate) fn native(conn: Connection, native: NativePath) -> Path {
+        Path { conn, protocol: Protocol::Native(native) }
+    }
+
+    pub(crate) fn classic(conn: Connection, classic: ClassicPath) -> Path {
+        Path { conn, protocol: Protocol::Classic(classic) }
+    }
+
+    #[inline]
+    pub(crate) fn is_ready(&self) -> bool {
+        !matches!(&self.protocol, Protocol::Native(native) if !native.is_ready)
+    }
+
+    pub(crate) fn set_ready(&mut self) {
+        if let Protocol::Native(native) = &mut self.protocol {
+            native.is_ready = true;
+        }
+    }
+
+    /// It is settled which socket it stays on, so the peer can be told its window.
+    pub(crate) fn open(&mut self, scope: &mut Scope<'_>) {
+        if let Protocol::Native(_) = self.protocol {
+            NativePath::announce_window(&mut self.conn, scope);
+        }
+        scope.out.links.schedule(self.conn.id);
+    }
+
+    #[inline]
+    pub(crate) fn read(
+        &mut self,
+        session: &mut Session,
+        stamp: u32,
+        input: &mut &[u8],
+        source: Source<'_>,
+        scope: &mut Scope<'_>,
+    ) -> Result<Option<News>, Loss> {
+        let conn = &mut self.conn;
+        if !conn.accepts(stamp) {
+            *input = &[];
+            return Ok(None);
+        }
+        match &mut self.protocol {
+            Protocol::Native(native) => native.read(conn, session, input, source, scope),
+            Protocol::Classic(classic) => classic
+                .read(conn, session, input, source, scope)
+                .map(|()| None)
+                .map_err(Loss::abort),
+        }
+    }
+
+    /// The lane whose next bytes the socket has, and how many, if that is known before the read.
+    #[inline]
+    pub(crate) fn arriving(&self) -> Option<(usize, u64)> {
+        match &self.protocol {
+            Protocol::Native(native) if !self.conn.carrier.is_sctp() => native.arriving(),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn read_direct(
+        &mut self,
+        len: usize,
+        session: &mut Session,
+        scope: &mut Scope<'_>,
+    ) -> Result<(), Loss> {
+        let Protocol::Native(native) = &mut self.protocol else {
+            unreachable!("no lane was arriving")
+        };
+        native.read_direct(self.conn.id, len, session, scope).map_err(Loss::refuse)
+    }
+
+    /// Returns whether there is a write.
+    #[inline]
+    pub(crate) fn prepare(&mut self, session: &mut Session, scope: &mut Scope<'_>) -> bool {
+        if !self.conn.is_writing() {
+            let mut plan = scope.shared.plans.take();
+            match &mut self.protocol {
+                Protocol::Native(native) => native.plan(&mut self.conn, &mut plan, session, scope),
+                Protocol::Classic(classic) => classic.plan(
+                    &mut self.conn,
+                    &mut plan,
+                    &mut session.lanes,
+                    scope.shared.me.card.name,
+                ),
+            }
+            self.conn.begin(plan, &mut scope.shared.plans);
+        }
+        self.conn.is_writing()
+    }
+
+    #[inline]
+    pub(crate) fn advance(&mut self, len: usize, session: &mut Session, scope: &mut Scope<'_>) {
+        let len = self.conn.advance(len, Some(&mut session.lanes), &mut scope.shared.plans);
+        scope.party.counters.bytes_sent += len as u64;
+        if matches!(self.protocol, Protocol::Classic(_)) && !self.conn.is_detached() {
+            classic::settle_written(
+                &mut session.lanes,
+                &mut session.requests,
+                scope.party,
+                &mut scope.shared.cx,
+            );
+        }
+    }
+
+    /// Most reads and writes leave nothing to say, and seeing that costs far less than a plan.
+    #[inline]
+    pub(crate) fn has_more(&self, session: &Session, scope: &Scope<'_>) -> bool {
+        let owes = match &self.protocol {
+            Protocol::Native(native) => {
+                native.owes_credit(scope.party) || scope.out.acks.is_due(self.conn.id)
+            }
+            Protocol::Classic(_) => false,
+        };
+        owes || !self.conn.is_flushed() || !session.is_all_planned()
+    }
+
+    pub(crate) fn grant(&mut self, size: u32) {
+        let Protocol::Native(native) = &mut self.protocol else {
+            unreachable!("it wanted a grant")
+        };
+        native.grant(size, &mut self.conn);
+    }
+
+    pub(crate) fn is_clear(&self, cost: u64, credit: &Credit) -> bool {
+        !matches!(&self.protocol, Protocol::Native(native) if !native.is_clear(cost, credit))
+    }
+
+    /// Returns whether the session may end now.
+    pub(crate) fn say_goodbye(&mut self, lanes: &Lanes) -> bool {
+        match &mut self.protocol {
+            Protocol::Native(native) => native.say_goodbye(&mut self.conn, lanes),
+            Protocol::Classic(_) => true,
+        }
+    }
+
+    /// How to close it when its session ends for `cause`.
+    pub(crate) fn exit_for(&self, cause: Cause) -> Exit {
+        match (cause, &self.protocol) {
+            (Cause::PeerClosed, _) if self.is_ready() => Exit::Flush,
+            (Cause::Removed, Protocol::Native(native)) if native.is_ready => {
+                Exit::Refuse(Fault::Gone)
+            }
+            _ => Exit::Abort,
+        }
+    }
+
+    /// What its loss means. Replaying a bad frame would not help, and the classic wire cannot replay.
+    pub(crate) fn judge(&self, fault: Fault, lanes: &Lanes) -> (Fault, Result<(), Ending>) {
+        let (fault, can_resume) = match &self.protocol {
+            Protocol::Native(native) => {
+                (fault.at(native.is_mid_frame()), fault.is_resumable() || !native.is_ready)
+            }
+            Protocol::Classic(classic) => {
+                (fault.at(classic.is_mid_name() || lanes.is_mid_frame()), false)
+            }
+        };
+        let outcome = match fault {
+            _ if can_resume => Ok(()),
+            Fault::Ended => Err(Ending::Closed),
+            _ => Err(Ending::Failed(Cause::Broken(fault))),
+        };
+        (fault, outcome)
+    }
+
+    /// Linux can leave a restarted association for ever with its first chunks neither acknowledged
+    /// nor resent, while heartbeats go on. So it is aborted, and both sides dial again. Only a
+    /// classic peer cannot; but half a frame may have entered the association, and with no stamps
+    /// our next bytes would finish that.
+    pub(crate) fn outlives_restart(&self, lanes: &Lanes) -> bool {
+        matches!(self.protocol, Protocol::Classic(_))
+            && !lanes.iter().any(|lane| lane.outbound.is_in_doubt())
+    }
+
+    pub(crate) fn close(self, exit: Exit, scope: &mut Scope<'_>) {
+        scope.shared.leases.forget(self.conn.id);
+        scope.out.close(self.conn, exit);
+    }
+}

@@ -1,0 +1,19 @@
+use crate::event::Event;
+use crate::lane::backlog::Backlog;
+use crate::pool::receive::ReceivePool;
+use crate::pool::send::SendPool;
+use crate::regions::Regions;
+use alloc::boxed::Box;
+use alloc::collections::VecDeque;
+use alloc::vec::Vec;
+
+/// What the lanes of all peers draw on, and where their results go.
+#[derive(Debug)]
+pub(crate) struct Store {
+    pub(crate) send_pool: SendPool,
+    pub(crate) receive_pool: ReceivePool,
+    pub(crate) regions: Regions,
+    pub(crate) events: VecDeque<Event>,
+    #[expect(clippy::vec_box, reason = "lanes hold them boxed, to stay small when idle")]
+    pub(crate) backlogs: Vec<Box<Backlog>>,
+}

@@ -1,0 +1,327 @@
+//! The connections as the driver knows them: who owns each, and the calls and writes that are due.
+
+use crate::driving::{Action, Link, Socket};
+use crate::error::Stale;
+use crate::ids::{AssocId, ConnId, PeerId};
+use crate::tables::AssocTable;
+use crate::wire::card::Carrier;
+use alloc::collections::{BTreeMap, BTreeSet, VecDeque};
+use alloc::vec::Vec;
+use core::net::{IpAddr, SocketAddr};
+use core::ops::{Index, IndexMut};
+use slotmap::{DefaultKey, SlotMap};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Owner {
+    Lobby,
+    Probes,
+    Peer(PeerId),
+}
+
+/// Whether a connection may be written to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Gate {
+    Open,
+    /// Until `Input::Writable`.
+    Blocked,
+    /// Until `Input::Written`.
+    Held,
+    /// Until `Input::Down`.
+    Broken,
+}
+
+/// One way to dial a peer.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Route {
+    pub(crate) carrier: Carrier,
+    pub(crate) local: Option<IpAddr>,
+    pub(crate) remote: Vec<SocketAddr>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Entry {
+    pub(crate) owner: Owner,
+    pub(crate) link: Link,
+    pub(crate) carrier: Carrier,
+    pub(crate) gate: Gate,
+    pub(crate) is_up: bool,
+    /// The carrier's last word on an address was bad, which tells a time-out from a bare abort.
+    pub(crate) is_failing: bool,
+    /// It counts against `peel_off`.
+    peeled: bool,
+    scheduled: bool,
+    stopped: bool,
+}
+
+impl Entry {
+    #[inline]
+    pub(crate) fn is_shared(&self) -> bool {
+        matches!(self.link, Link::Shared(_))
+    }
+
+    /// It is a one-to-many dial whose association the driver has yet to name.
+    pub(crate) fn awaits_association(&self) -> bool {
+        self.carrier == Carrier::SctpOneToMany && !self.is_up && !self.is_shared()
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Links {
+    /// An id stays taken, with no entry, until the driver has been told to close its descriptor,
+    /// so that a driver's table never has two claims on one index.
+    table: SlotMap<DefaultKey, Option<Entry>>,
+    len: usize,
+    associations: AssocTable<ConnId>,
+    peeled: usize,
+    actions: VecDeque<Action>,
+    /// Those that may have something to write.
+    writers: VecDeque<ConnId>,
+    /// Those of them that wait for room on the shared socket.
+    behind_shared: VecDeque<ConnId>,
+    shared_is_full: bool,
+    shared_is_stopped: bool,
+}
+
+impl Links {
+    pub(crate) fn len(&self) -> usize {
+        self.len
+    }
+
+    #[inline]
+    pub(crate) fn get(&self, id: ConnId) -> Option<&Entry> {
+        self.table.get(id.0)?.as_ref()
+    }
+
+    #[inline]
+    pub(crate) fn resolve(&self, link: Link) -> Result<ConnId, Stale> {
+        match link {
+            Link::Own(id) => self.get(id).filter(|entry| entry.link == link).map(|_| id),
+            Link::Shared(association) => self.associations.get(association).copied(),
+        }
+        .ok_or(Stale)
+    }
+
+    /// A connection that is not up yet.
+    pub(crate) fn open(&mut self, owner: Owner, carrier: Carrier) -> ConnId {
+        self.len += 1;
+        ConnId(self.table.insert_with_key(|key| {
+            Some(Entry {
+                owner,
+                link: Link::Own(ConnId(key)),
+                carrier,
+                gate: Gate::Open,
+                is_up: false,
+                is_failing: false,
+                peeled: false,
+                scheduled: false,
+                stopped: false,
+            })
+        }))
+    }
+
+    pub(crate) fn dial(&mut self, owner: Owner, route: Route) -> ConnId {
+        let Route { carrier, local, remote } = route;
+        let conn = self.open(owner, carrier);
+        self.actions.push_back(Action::Dial { conn, carrier, local, remote });
+        conn
+    }
+
+    pub(crate) fn associate(&mut self, id: ConnId, association: AssocId) {
+        self[id].link = Link::Shared(association);
+        self.associations.insert(association, id);
+    }
+
+    /// `call` is what the driver must do, if the connection still exists for the kernel.
+    pub(crate) fn close(&mut self, id: ConnId, call: Option<fn(Link) -> Action>) {
+        let entry = self.table[id.0].take().expect("a connection is closed once");
+        self.len -= 1;
+        self.peeled -= usize::from(entry.peeled);
+        match entry.link {
+            Link::Own(_) if entry.carrier != Carrier::SctpOneToMany || entry.peeled => {
+                return self.actions.push_back(call.unwrap_or(Action::Abort)(entry.link));
+            }
+            Link::Own(_) => {}
+            Link::Shared(association) => {
+                self.associations.remove(association);
+                self.actions.extend(call.map(|call| call(entry.link)));
+            }
+        }
+        self.table.remove(id.0);
+    }
+
+    pub(crate) fn ask(&mut self, action: Action) {
+        self.actions.push_back(action);
+    }
+
+    /// Skips what was meant for a connection that has ended since.
+    #[inline]
+    pub(crate) fn next_action(&mut self) -> Option<Action> {
+        while let Some(action) = self.actions.pop_front() {
+            match action {
+                Action::Dial { conn, .. } | Action::PeelOff { conn, .. }
+                    if self.get(conn).is_none() =>
+                {
+                    continue;
+                }
+                Action::Abort(Link::Own(id)) | Action::Shutdown(Link::Own(id)) => {
+                    _ = self.table.remove(id.0)
+                }
+                _ => {}
+            }
+            return Some(action);
+        }
+        None
+    }
+
+    /// Returns whether the driver's answer to a peel-off is now awaited.
+    pub(crate) fn peel_off(&mut self, conn: ConnId, most: usize) -> bool {
+        let Entry { link: Link::Shared(association), peeled, .. } = self[conn] else {
+            return false;
+        };
+        if !peeled && self.peeled < most {
+            self[conn].peeled = true;
+            self.peeled += 1;
+            self.actions.push_back(Action::PeelOff { conn, association });
+        }
+        self[conn].peeled
+    }
+
+    pub(crate) fn peeled(&mut self, id: ConnId, succeeded: bool) -> Result<(), Stale> {
+        let Some(&entry) = self.get(id) else {
+            self.actions.extend(succeeded.then_some(Action::Abort(Link::Own(id))));
+            return Err(Stale);
+        };
+        let (Link::Shared(association), true) = (entry.link, entry.peeled) else {
+            return Err(Stale);
+        };
+        if succeeded {
+            self[id].link = Link::Own(id);
+            self.associations.remove(association);
+            // It may be among those that wait for the shared socket, and need not now.
+            self.writers.push_back(id);
+        } else {
+            self[id].peeled = false;
+            self.peeled -= 1;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub(crate) fn schedule(&mut self, id: ConnId) {
+        if !core::mem::replace(&mut self[id].scheduled, true) {
+            self.writers.push_back(id);
+        }
+    }
+
+    /// The connection whose turn it is to write, until `end_turn`.
+    #[inline]
+    pub(crate) fn next_writer(&mut self) -> Option<(ConnId, Entry)> {
+        loop {
+            if !self.shared_is_full
+                && let Some(id) = self.behind_shared.pop_front()
+            {
+                self.writers.push_front(id);
+            }
+            let id = *self.writers.front()?;
+            match self.get(id) {
+                Some(entry) if entry.is_shared() && self.shared_is_full => {
+                    self.behind_shared.push_back(id)
+                }
+                Some(&entry) => return Some((id, entry)),
+                None => {}
+            }
+            self.writers.pop_front();
+        }
+    }
+
+    #[inline]
+    pub(crate) fn end_turn(&mut self, id: ConnId) {
+        self.writers.pop_front();
+        if let Some(Some(entry)) = self.table.get_mut(id.0) {
+            entry.scheduled = false;
+        }
+    }
+
+    #[inline]
+    pub(crate) fn has_output(&self) -> bool {
+        let may_share = !self.shared_is_full && !self.behind_shared.is_empty();
+        !self.writers.is_empty() || !self.actions.is_empty() || may_share
+    }
+
+    pub(crate) fn is_writable(&self, id: ConnId) -> bool {
+        self[id].gate == Gate::Open && !(self[id].is_shared() && self.shared_is_full)
+    }
+
+    pub(crate) fn block(&mut self, id: ConnId) {
+        if self[id].is_shared() {
+            self.shared_is_full = true;
+        } else {
+            self[id].gate = Gate::Blocked;
+        }
+    }
+
+    pub(crate) fn unblock(&mut self, socket: Socket) -> Result<(), Stale> {
+        let Socket::Own(id) = socket else {
+            self.shared_is_full = false;
+            return Ok(());
+        };
+        if self.get(id).ok_or(Stale)?.gate == Gate::Blocked {
+            self[id].gate = Gate::Open;
+            self.schedule(id);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn is_read(&self, id: ConnId) -> bool {
+        !if self[id].is_shared() { self.shared_is_stopped } else { self[id].stopped }
+    }
+
+    #[inline]
+    pub(crate) fn set_reading(&mut self, socket: Socket, on: bool) {
+        let stopped = match socket {
+            Socket::Own(id) => &mut self[id].stopped,
+            Socket::Shared => &mut self.shared_is_stopped,
+        };
+        if core::mem::replace(stopped, !on) == on {
+            self.actions.push_back(if on {
+                Action::StartReading(socket)
+            } else {
+                Action::StopReading(socket)
+            });
+        }
+    }
+
+    /// Checks the counts and the association table. Returns each connection with its owner.
+    pub(crate) fn audit(&self) -> BTreeMap<ConnId, Owner> {
+        let entries =
+            || self.table.iter().filter_map(|(key, entry)| Some((ConnId(key), (*entry)?)));
+        assert_eq!(entries().count(), self.len, "the count of connections");
+        assert_eq!(entries().filter(|(_, it)| it.peeled).count(), self.peeled, "peeled ones");
+        let shared = entries().filter(|(_, entry)| entry.is_shared()).count();
+        assert_eq!(shared, self.associations.len(), "the association table's entries");
+        let queued: BTreeSet<ConnId> =
+            self.writers.iter().chain(&self.behind_shared).copied().collect();
+        for (id, entry) in entries() {
+            assert_eq!(self.resolve(entry.link), Ok(id), "{entry:?} is not found by its link");
+            assert!(!entry.scheduled || queued.contains(&id), "{entry:?} has lost its turn");
+        }
+        entries().map(|(id, entry)| (id, entry.owner)).collect()
+    }
+}
+
+/// For the connection's owner, to whom it cannot be stale.
+impl Index<ConnId> for Links {
+    type Output = Entry;
+
+    #[inline]
+    fn index(&self, id: ConnId) -> &Entry {
+        self.get(id).expect("the connection is open")
+    }
+}
+
+impl IndexMut<ConnId> for Links {
+    #[inline]
+    fn index_mut(&mut self, id: ConnId) -> &mut Entry {
+        self.table[id.0].as_mut().expect("the connection is open")
+    }
+}

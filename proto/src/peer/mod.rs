@@ -1,0 +1,13 @@
+//! A peer: the state machine that owns all connections to one process.
+
+pub(crate) mod contact;
+pub(crate) mod dialler;
+pub(crate) mod life;
+pub(crate) mod machine;
+mod matching;
+pub(crate) mod outage;
+pub(crate) mod rail;
+pub(crate) mod roster;
+pub(crate) mod scope;
+pub(crate) mod state;
+pub(crate) mod submit;

@@ -1,0 +1,81 @@
+//! The clock of `peer_timeout`, and the waits between rounds of dials.
+
+use crate::time::Time;
+use core::time::Duration;
+
+pub(crate) const FIRST_BACKOFF: Duration = Duration::from_millis(10);
+const LONGEST_BACKOFF: Duration = Duration::from_millis(500);
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Timeouts {
+    pub(crate) dial: Duration,
+    pub(crate) peer: Duration,
+}
+
+/// The time from the first dial until a connection is ready. A round tries each route once.
+///
+/// While a carrier is up the clock stands still, as the peer may be computing. It nearly does so
+/// while this process computes.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Outage {
+    /// A dial that is seen to fail later than this was not watched.
+    watched: Duration,
+    /// The most that one gap between two looks counts: for the rest, this process was computing.
+    longest_gap: Duration,
+    deadline: Time,
+    round: u32,
+    round_began: Time,
+    last_look: Time,
+    is_paused: bool,
+    /// A failure of this round was seen late, so it may no longer be true.
+    is_stale: bool,
+}
+
+impl Outage {
+    pub(crate) fn new(now: Time, timeouts: Timeouts) -> Outage {
+        let one_dial = timeouts.dial.saturating_add(timeouts.dial / 4);
+        Outage {
+            watched: one_dial.min(timeouts.peer / 2),
+            longest_gap: one_dial.max(timeouts.peer / 8).max(2 * LONGEST_BACKOFF),
+            deadline: now + timeouts.peer,
+            round: 0,
+            round_began: now,
+            last_look: now,
+            is_paused: false,
+            is_stale: false,
+        }
+    }
+
+    pub(crate) fn change_timeout(&mut self, old: Duration, new: Duration) {
+        self.deadline = Time::ZERO + (self.deadline + new).since(Time::ZERO + old);
+    }
+
+    pub(crate) fn failed_rounds(&self) -> u32 {
+        self.round
+    }
+
+    /// Brings the clock up to `now`, from when it runs unless `is_paused`.
+    pub(crate) fn catch_up(&mut self, now: Time, is_paused: bool) {
+        let gap = now.since(core::mem::replace(&mut self.last_look, now));
+        let was_paused = core::mem::replace(&mut self.is_paused, is_paused);
+        let counted = if was_paused { Duration::ZERO } else { gap.min(self.longest_gap) };
+        self.deadline = self.deadline + (gap - counted);
+        self.is_stale |= gap > self.watched;
+    }
+
+    pub(crate) fn begin_round(&mut self, now: Time) {
+        (self.round_began, self.is_stale) = (now, false);
+    }
+
+    /// The longest wait before the next round, or `None` to give up.
+    pub(crate) fn end_round(&mut self, now: Time, is_hopeless: bool) -> Option<Duration> {
+        let is_fresh = !self.is_stale || self.round_began >= self.deadline;
+        if !self.is_paused && (is_hopeless || (now >= self.deadline && is_fresh)) {
+            return None;
+        }
+        let backoff = (FIRST_BACKOFF * (1 << self.round.min(8))).min(LONGEST_BACKOFF);
+        self.round = self.round.saturating_add(1);
+        let left = if self.is_paused { backoff } else { self.deadline.since(now) };
+        Some(backoff.min(left.max(FIRST_BACKOFF)))
+    }
+}

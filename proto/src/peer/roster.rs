@@ -1,0 +1,162 @@
+//! The table of peers: who may enter it, and the lines in which they wait for what all share.
+
+use crate::audit::Tally;
+use crate::driving::Socket;
+use crate::error::{Fault, PeerError, Stale};
+use crate::event::Event;
+use crate::ids::PeerId;
+use crate::out::requests::Out;
+use crate::peer::life::Parting;
+use crate::peer::scope::Profile;
+use crate::peer::state::Peer;
+use crate::shared::Shared;
+use crate::tables::ProcTable;
+use crate::wire::card::Card;
+use crate::wire::name::Name;
+use alloc::boxed::Box;
+
+/// How much of `memory_limit` is reckoned for each peer that the application did not add.
+const GUEST_COST: u64 = 16 << 10;
+const FEWEST_GUESTS: u64 = 64;
+
+#[derive(Debug, Default)]
+pub(crate) struct Roster {
+    /// Boxed, so that the room which the table keeps for growth is small.
+    table: ProcTable<Box<Peer>>,
+    pub(crate) accepts_any: bool,
+    guests: usize,
+}
+
+impl Roster {
+    #[inline]
+    pub(crate) fn get(&self, id: PeerId) -> Result<&Peer, Stale> {
+        self.table.get(id).map(Box::as_ref).ok_or(Stale)
+    }
+
+    #[inline]
+    pub(crate) fn get_mut(&mut self, id: PeerId) -> Result<&mut Peer, Stale> {
+        self.table.get_mut(id).map(Box::as_mut).ok_or(Stale)
+    }
+
+    /// The owner of a connection or a timer, which outlives it.
+    #[inline]
+    pub(crate) fn owner(&mut self, id: PeerId) -> &mut Peer {
+        self.get_mut(id).expect("a peer outlives what it owns")
+    }
+
+    pub(crate) fn find(&self, name: Name) -> Option<PeerId> {
+        self.table.find(name)
+    }
+
+    pub(crate) fn iter(&self) -> impl ExactSizeIterator<Item = (PeerId, &Peer)> {
+        self.table.iter().map(|(id, peer)| (id, peer.as_ref()))
+    }
+
+    pub(crate) fn add(&mut self, card: &Card, shared: &Shared) -> Result<PeerId, PeerError> {
+        if shared.closing.is_some() {
+            return Err(PeerError::Closed);
+        }
+        shared.local().check(card)?;
+        let id =
+            self.table.find_or_insert(card.name, |id| Peer::new(id, card, false, shared).into());
+        self.guests -= usize::from(self.owner(id).profile().is_guest);
+        self.owner(id).update(card, shared);
+        Ok(id)
+    }
+
+    /// The peer that a connection with this proven card may serve.
+    pub(crate) fn admit(&mut self, card: &Card, shared: &Shared) -> Result<PeerId, Fault> {
+        match self.find(card.name) {
+            _ if shared.is_backed_up() => Err(Fault::Busy),
+            Some(id) if self.owner(id).profile().parting == Parting::Finished => Err(Fault::Gone),
+            Some(id) => Ok(id),
+            None if shared.closing.is_some() => Err(Fault::Gone),
+            None if !self.accepts_any => Err(Fault::UnknownName),
+            None if self.guests as u64
+                >= (shared.config.memory_limit() / GUEST_COST).max(FEWEST_GUESTS) =>
+            {
+                Err(Fault::Busy)
+            }
+            None => {
+                self.guests += 1;
+                Ok(self
+                    .table
+                    .find_or_insert(card.name, |id| Peer::new(id, card, true, shared).into()))
+            }
+        }
+    }
+
+    /// Drops a peer whose sessions have ended.
+    #[cold]
+    pub(crate) fn forget(&mut self, id: PeerId, shared: &mut Shared, out: &mut Out) {
+        let peer = self.table.remove(id).expect("it was just concluded");
+        self.guests -= usize::from(peer.profile().is_guest);
+        peer.forget(shared, out);
+    }
+
+    /// The next event. Taking messages returns their credit.
+    #[inline]
+    pub(crate) fn next_event(&mut self, shared: &mut Shared, out: &mut Out) -> Option<Event> {
+        loop {
+            let Some(event) = shared.cx.store.events.pop_front() else {
+                if !shared.can_wake_pool_waiters() {
+                    return None;
+                }
+                while let Some(id) = shared.pool_waiters.pop_front() {
+                    self.get_mut(id).into_iter().for_each(|peer| peer.take_turn_at_pool(shared));
+                }
+                continue;
+            };
+            let Event::Messages(batch) = event else { return Some(event) };
+            let taken = match self.get_mut(batch.peer()) {
+                Ok(peer) => peer.deliver(batch, shared, out),
+                Err(Stale) => {
+                    shared.cx.budget.consume_orphan(batch.cost());
+                    shared.cx.untaken -= batch.cost();
+                    Some(batch)
+                }
+            };
+            if let Some(batch) = taken {
+                self.serve_budget(shared, out);
+                self.restart_reading(shared, out);
+                return Some(Event::Messages(batch));
+            }
+        }
+    }
+
+    #[inline]
+    pub(crate) fn serve_budget(&mut self, shared: &mut Shared, out: &mut Out) {
+        while let Some(&id) = shared.cx.budget.waiting.front()
+            && self.get_mut(id).ok().is_none_or(|peer| peer.take_turn_at_budget(shared, out))
+        {
+            shared.cx.budget.waiting.pop_front();
+        }
+    }
+
+    #[inline]
+    fn restart_reading(&mut self, shared: &mut Shared, out: &mut Out) {
+        if !shared.is_behind(2) {
+            out.links.set_reading(Socket::Shared, true);
+            while let Some(id) = shared.unread.pop() {
+                self.get_mut(id)
+                    .into_iter()
+                    .for_each(|peer| peer.take_turn_at_reading(shared, out));
+            }
+        }
+    }
+
+    pub(crate) fn audit(&self, tally: &mut Tally, shared: &Shared) {
+        self.iter().for_each(|(_, peer)| peer.audit(tally));
+        let count = |test: fn(&Profile) -> bool| {
+            self.iter().filter(|(_, peer)| test(peer.profile())).count()
+        };
+        assert_eq!(count(|profile| profile.is_guest), self.guests, "the count of guests");
+        if let Some(closing) = &shared.closing {
+            assert_eq!(
+                count(|profile| profile.parting != Parting::Finished),
+                closing.unfinished,
+                "unfinished peers"
+            );
+        }
+    }
+}

@@ -1,0 +1,607 @@
+//! One peer: it takes an input, acts through `Out`, and says whether it is to be kept.
+
+use crate::audit::Tally;
+use crate::config::typed::Wire;
+use crate::connection::greeting::{Greeting, Proof};
+use crate::connection::plan::Plan;
+use crate::connection::socket::Connection;
+use crate::driving::{LinkInfo, PathState, Socket};
+use crate::error::{Cause, Failure, Fault};
+use crate::event::{Event, PeerChange};
+use crate::ids::{ConnId, PeerId};
+use crate::lane::batch::{Batch, Layout};
+use crate::lane::packing::Packer;
+use crate::lane::store::Store;
+use crate::out::links::Owner;
+use crate::out::requests::{Loss, Out};
+use crate::out::timers::Timer;
+use crate::peer::contact::Contact;
+use crate::peer::life::{Ending, Fate, Parting};
+use crate::peer::rail::{Continues, Rail};
+use crate::peer::scope::{Profile, Scope};
+use crate::peer::submit::Submission;
+use crate::reassembly::Framing;
+use crate::session::context::Party;
+use crate::session::lanes::Lanes;
+use crate::session::receive::Source;
+use crate::shared::Shared;
+use crate::status::{PeerState, PeerStatus};
+use crate::wire::card::{Card, Carrier};
+use crate::wire::classic;
+use crate::wire::hello::MAX_RAILS;
+use crate::wire::name::Name;
+use alloc::boxed::Box;
+use alloc::collections::VecDeque;
+use alloc::vec::Vec;
+use bytes::Bytes;
+use core::net::SocketAddr;
+use core::time::Duration;
+use smallvec::SmallVec;
+use smallvec::smallvec;
+
+use crate::status;
+
+/// What concerns a whole peer.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum PeerInput {
+    /// It was in `Out::needy`.
+    Needed,
+    /// Dial it, needed or not.
+    CallBack,
+    Timeout,
+    /// The transport has begun to close.
+    Close,
+    End(Ending),
+}
+
+/// What happened to one of its connections.
+#[derive(Debug)]
+pub(crate) enum LinkInput {
+    Up(LinkInfo),
+    Lost(Loss),
+    Address(SocketAddr, PathState),
+    /// A peel-off has succeeded or failed.
+    Settled,
+    Grant(u32),
+    /// Our dial takes over a stranger's association.
+    Merged(Box<Greeting>),
+}
+
+#[derive(Debug)]
+pub(crate) struct Peer {
+    party: Party,
+    profile: Profile,
+    /// By number. The first carries the messages, and its session is the peer's.
+    rails: SmallVec<[Rail; 1]>,
+    /// Messages that wait for the application to unpause the peer.
+    parked: Option<Box<(Packer, VecDeque<Event>)>>,
+}
+
+fn framing_for(card: &Card, shared: &Shared) -> Framing {
+    match shared.config.wire() {
+        Wire::Classic => {
+            Framing::Classic(classic::header_order(shared.host.byte_order, card.byte_order))
+        }
+        Wire::Native => Framing::Native,
+    }
+}
+
+impl Peer {
+    pub(crate) fn new(id: PeerId, card: &Card, is_guest: bool, shared: &Shared) -> Peer {
+        let contact = Contact::new(card.clone(), shared.local());
+        Peer {
+            party: Party::new(id, card.name),
+            profile: Profile::new(contact, shared.config.peer_timeout(), is_guest),
+            rails: smallvec![Rail::new(0, framing_for(card, shared))],
+            parked: None,
+        }
+    }
+
+    /// The application has added it, perhaps again.
+    pub(crate) fn update(&mut self, card: &Card, shared: &Shared) {
+        self.profile.is_guest = false;
+        if self.profile.contact.given != *card {
+            self.profile.contact = Contact::new(card.clone(), shared.local());
+            self.rails.iter_mut().for_each(|rail| rail.session.reframe(framing_for(card, shared)));
+        }
+    }
+
+    pub(crate) fn profile(&self) -> &Profile {
+        &self.profile
+    }
+
+    pub(crate) fn name(&self) -> Name {
+        self.party.name
+    }
+
+    /// Its name, if the connection is known to lead to it.
+    pub(crate) fn holds(&self, id: ConnId) -> Option<Name> {
+        let is_it = |conn: &Connection| conn.id == id && conn.adopted;
+        self.rails.iter().flat_map(Rail::connections).any(is_it).then_some(self.party.name)
+    }
+
+    #[inline]
+    pub(crate) fn first(&self) -> &Rail {
+        &self.rails[0]
+    }
+
+    #[inline]
+    fn split<'a>(
+        &'a mut self,
+        shared: &'a mut Shared,
+        out: &'a mut Out,
+    ) -> (&'a mut SmallVec<[Rail; 1]>, Scope<'a>) {
+        (&mut self.rails, Scope { party: &mut self.party, profile: &mut self.profile, shared, out })
+    }
+
+    #[inline]
+    pub(crate) fn submission<'a>(
+        &'a mut self,
+        shared: &'a mut Shared,
+        out: &'a mut Out,
+    ) -> Submission<'a> {
+        let (rails, scope) = self.split(shared, out);
+        Submission { rails, scope }
+    }
+
+    #[inline]
+    fn rail_of(&self, id: ConnId) -> usize {
+        if self.rails.len() == 1 {
+            return 0;
+        }
+        let has_it = |rail: &Rail| rail.connections().any(|conn| conn.id == id);
+        self.rails.iter().position(has_it).expect("the connection is this peer's")
+    }
+
+    pub(crate) fn handle(&mut self, input: PeerInput, shared: &mut Shared, out: &mut Out) -> Fate {
+        match input {
+            PeerInput::End(ending) => return self.conclude(ending, shared, out),
+            PeerInput::Close => self.unpause(shared, out),
+            PeerInput::Needed => self.profile.is_needy = false,
+            PeerInput::Timeout | PeerInput::CallBack => {}
+        }
+        let (rails, mut scope) = self.split(shared, out);
+        for (number, rail) in rails.iter_mut().enumerate() {
+            let outcome = match input {
+                PeerInput::Needed if rail.is_needed(&scope) => rail.dial(&mut scope),
+                PeerInput::CallBack if number == 0 => rail.dial(&mut scope),
+                PeerInput::Timeout => rail.wake(&mut scope),
+                _ => Ok(()),
+            };
+            if outcome.is_err() {
+                return self.settle(number, outcome, shared, out);
+            }
+        }
+        self.settle(0, Ok(()), shared, out)
+    }
+
+    pub(crate) fn handle_link(
+        &mut self,
+        id: ConnId,
+        input: LinkInput,
+        shared: &mut Shared,
+        out: &mut Out,
+    ) -> Fate {
+        let number = self.rail_of(id);
+        let (rails, mut scope) = self.split(shared, out);
+        let (rail, scope) = (&mut rails[number], &mut scope);
+        let mut outcome = Ok(());
+        match input {
+            LinkInput::Up(info) => {
+                let proof = rail.dialler().come_up(id, info, scope);
+                outcome = rail.follow_dial(id, proof, scope);
+            }
+            LinkInput::Merged(stranger) => {
+                let merged = stranger.conn.id;
+                let proof = rail.dialler().take_over(id, *stranger, scope);
+                outcome = rail.follow_dial(merged, proof, scope);
+            }
+            LinkInput::Lost(loss) => outcome = rail.lose(id, loss, scope),
+            LinkInput::Address(address, state) => scope.set_address(address, state),
+            LinkInput::Settled => rail.path(id).open(scope),
+            LinkInput::Grant(size) => {
+                rail.path(id).grant(size);
+                scope.out.links.schedule(id);
+            }
+        }
+        self.settle(number, outcome, shared, out)
+    }
+
+    /// Our dial `id` found the association `existing`, which is `holder`'s or a stranger's. Returns
+    /// `None` if the dial is to take that stranger over.
+    pub(crate) fn collide(
+        &mut self,
+        [id, existing]: [ConnId; 2],
+        holder: Option<Name>,
+        stranger: Option<&Greeting>,
+        shared: &mut Shared,
+        out: &mut Out,
+    ) -> Option<Fate> {
+        let number = self.rail_of(id);
+        let (rails, mut scope) = self.split(shared, out);
+        let (rail, scope) = (&mut rails[number], &mut scope);
+        let outcome = match holder {
+            Some(name) if name != scope.party.name => {
+                rail.lose(id, Loss::gone(Fault::WrongName(name)), scope)
+            }
+            _ if stranger.is_some_and(|stranger| rail.dialler().may_take_over(id, stranger)) => {
+                return None;
+            }
+            _ if rail.dialler().absorb(id, existing, scope) => rail.search(scope),
+            _ => rail.lose(id, Loss::gone(Fault::Busy), scope),
+        };
+        Some(self.settle(number, outcome, shared, out))
+    }
+
+    /// Returns whether the association has outlived its restart and left the peer. It is then a new
+    /// connection, for the restarted process to name itself on.
+    pub(crate) fn restarted(
+        &mut self,
+        id: ConnId,
+        shared: &mut Shared,
+        out: &mut Out,
+    ) -> (bool, Fate) {
+        let number = self.rail_of(id);
+        if self.rails[number].release_restarted(id) {
+            return (
+                true,
+                self.settle(number, Err(Ending::Failed(Cause::Broken(Fault::Reset))), shared, out),
+            );
+        }
+        (false, self.handle_link(id, LinkInput::Lost(Loss::abort(Fault::Reset)), shared, out))
+    }
+
+    /// The rail that a proven stranger may serve.
+    pub(crate) fn rail_for(
+        &mut self,
+        conn: &Connection,
+        proof: &Proof,
+        shared: &mut Shared,
+        out: &mut Out,
+    ) -> Result<usize, Fault> {
+        let number = match proof {
+            Proof::Native(proven) => proven.hello.rail.into(),
+            Proof::Classic(..) => self.rail_for_call(conn, shared).ok_or(Fault::Duplicate)?,
+        };
+        let (rails, scope) = self.split(shared, out);
+        rails.get(number).map_or(Ok(()), |rail| rail.check(proof, &scope)).map(|()| number)
+    }
+
+    /// The classic tie-break: a call is taken if we have no connection, or ours is not ready and
+    /// the caller's name is lower. Beside a ready one it is taken only as a further rail, from
+    /// another address or from a one-to-many caller, whose frames are on their way already.
+    fn rail_for_call(&self, call: &Connection, shared: &Shared) -> Option<usize> {
+        let is_committed = call.carrier == Carrier::SctpOneToMany;
+        let Some(ours) = self.first().connections().next() else { return Some(0) };
+        if !ours.adopted {
+            return (is_committed || self.party.name < shared.me.card.name).then_some(0);
+        }
+        let is_elsewhere =
+            ours.remote.map(|remote| remote.ip()) != call.remote.map(|remote| remote.ip());
+        let is_free = |&number: &usize| {
+            self.rails.get(number).is_none_or(|rail| rail.connections().next().is_none())
+        };
+        (1..MAX_RAILS.into()).find(is_free).filter(|_| is_committed || is_elsewhere)
+    }
+
+    pub(crate) fn adopt(
+        &mut self,
+        number: usize,
+        conn: Connection,
+        proof: Proof,
+        shared: &mut Shared,
+        out: &mut Out,
+    ) -> Fate {
+        let (rails, mut scope) = self.split(shared, out);
+        while rails.len() <= number {
+            rails.push(Rail::new(rails.len() as u8, rails[0].session.lanes.framing));
+        }
+        let outcome = rails[number].adopt(conn, proof, &mut scope);
+        self.settle(number, outcome, shared, out)
+    }
+
+    /// Takes bytes off `input`, all of them unless the connection changes hands or ends.
+    #[inline]
+    pub(crate) fn read(
+        &mut self,
+        id: ConnId,
+        stamp: u32,
+        input: &mut &[u8],
+        source: Source<'_>,
+        shared: &mut Shared,
+        out: &mut Out,
+    ) -> Fate {
+        let (number, before) = (self.rail_of(id), input.len());
+        let (rails, mut scope) = self.split(shared, out);
+        let outcome = rails[number].read(id, stamp, input, source, &mut scope);
+        self.party.counters.bytes_received += (before - input.len()) as u64;
+        self.settle_unless_steady(number, outcome, shared, out)
+    }
+
+    /// How many of the connection's next bytes should be read straight to their place, and whether
+    /// more such are likely to follow.
+    #[inline]
+    pub(crate) fn direct_len(&self, id: ConnId) -> Option<(usize, bool)> {
+        let rail = &self.rails[self.rail_of(id)];
+        let (slot, available) = rail.arriving(id)?;
+        rail.session.lanes[slot].inbound.direct_len(available)
+    }
+
+    pub(crate) fn direct_space<'a>(
+        &'a mut self,
+        id: ConnId,
+        len: usize,
+        store: &'a mut Store,
+    ) -> &'a mut [u8] {
+        let number = self.rail_of(id);
+        let (slot, _) = self.rails[number].arriving(id).expect("a lane was arriving");
+        self.rails[number].session.lanes[slot].inbound.direct_space(len, store)
+    }
+
+    pub(crate) fn read_direct(
+        &mut self,
+        id: ConnId,
+        len: usize,
+        shared: &mut Shared,
+        out: &mut Out,
+    ) -> Fate {
+        let number = self.rail_of(id);
+        self.party.counters.bytes_received += len as u64;
+        let (rails, mut scope) = self.split(shared, out);
+        let outcome = rails[number].read_direct(id, len, &mut scope);
+        self.settle_unless_steady(number, outcome, shared, out)
+    }
+
+    /// Returns whether the connection has a write.
+    #[inline]
+    pub(crate) fn prepare(&mut self, id: ConnId, shared: &mut Shared, out: &mut Out) -> bool {
+        let number = self.rail_of(id);
+        let (rails, mut scope) = self.split(shared, out);
+        rails[number].prepare(id, &mut scope)
+    }
+
+    #[inline]
+    pub(crate) fn plan(&self, id: ConnId) -> (&Plan, &Lanes) {
+        let rail = &self.rails[self.rail_of(id)];
+        let conn =
+            rail.connections().find(|conn| conn.id == id).expect("the connection is this peer's");
+        (conn.plan(), &rail.session.lanes)
+    }
+
+    #[inline]
+    pub(crate) fn advance(
+        &mut self,
+        id: ConnId,
+        len: usize,
+        shared: &mut Shared,
+        out: &mut Out,
+    ) -> Fate {
+        let number = self.rail_of(id);
+        let (rails, mut scope) = self.split(shared, out);
+        rails[number].advance(id, len, &mut scope);
+        self.review(shared, out)
+    }
+
+    pub(crate) fn detach(&mut self, id: ConnId, bytes: &[u8]) {
+        let number = self.rail_of(id);
+        self.rails[number].detach(id, bytes);
+    }
+
+    /// Operations may have ended, which a close waits for.
+    #[inline]
+    pub(crate) fn review(&mut self, shared: &mut Shared, out: &mut Out) -> Fate {
+        if self.is_parting(shared) { self.settle(0, Ok(()), shared, out) } else { Fate::Keep }
+    }
+
+    #[inline]
+    fn is_parting(&self, shared: &Shared) -> bool {
+        match self.profile.parting {
+            Parting::Staying => shared.closing.is_some(),
+            parting => parting == Parting::Leaving,
+        }
+    }
+
+    #[inline]
+    fn settle_unless_steady(
+        &mut self,
+        number: usize,
+        outcome: Continues,
+        shared: &mut Shared,
+        out: &mut Out,
+    ) -> Fate {
+        if outcome.is_ok() && self.rails[number].life().state() == PeerState::Connected {
+            return self.review(shared, out);
+        }
+        self.settle(number, outcome, shared, out)
+    }
+
+    /// Acts on what a rail has returned, takes the next step of a close, and sets the timer.
+    fn settle(
+        &mut self,
+        number: usize,
+        mut outcome: Continues,
+        shared: &mut Shared,
+        out: &mut Out,
+    ) -> Fate {
+        let is_parting = self.is_parting(shared);
+        let (rails, mut scope) = self.split(shared, out);
+        if let (Err(ending), 1..) = (outcome, number) {
+            rails[number].end(ending, &mut scope);
+            outcome = Ok(());
+        }
+        let is_at_rest = rails.iter().all(|rail| rail.life().is_at_rest());
+        if scope.profile.is_guest && is_at_rest && !rails[0].is_needed(&scope) {
+            outcome = outcome.and(Err(Ending::Quiet(Cause::Removed)));
+        }
+        if is_parting {
+            outcome = outcome.and_then(|()| rails[0].part(&mut scope));
+        }
+        if let Err(ending) = outcome {
+            return self.conclude(ending, shared, out);
+        }
+        scope.set_alarm(rails.iter().filter_map(Rail::deadline).min());
+        Fate::Keep
+    }
+
+    /// Ends all its sessions.
+    fn conclude(&mut self, ending: Ending, shared: &mut Shared, out: &mut Out) -> Fate {
+        let (rails, mut scope) = self.split(shared, out);
+        let attempts = rails[0].end(ending, &mut scope);
+        rails[1..].iter_mut().for_each(|rail| _ = rail.end(ending, &mut scope));
+        scope.set_alarm(None);
+        scope.party.account.close(&mut scope.shared.cx.budget);
+        let profile = &mut *scope.profile;
+        let was_finished = profile.parting == Parting::Finished;
+        (profile.parting, profile.largest_message, profile.contact.on_tcp) =
+            (Parting::Staying, u64::MAX, false);
+        if let Some(closing) = &mut scope.shared.closing {
+            profile.parting = Parting::Finished;
+            closing.unfinished -= usize::from(!was_finished);
+        }
+        match ending {
+            Ending::Closed => scope.announce(PeerChange::Closed),
+            Ending::Failed(cause) => scope.announce(PeerChange::Failed(Box::new(Failure {
+                name: scope.party.name,
+                cause,
+                attempts,
+            }))),
+            Ending::Quiet(_) => {}
+        }
+        if self.profile.is_guest { Fate::Forget } else { Fate::Keep }
+    }
+
+    /// It has left the table, after its sessions ended.
+    pub(crate) fn forget(mut self, shared: &mut Shared, out: &mut Out) {
+        self.unpause(shared, out);
+        self.party.account.forget(&mut shared.cx.budget);
+    }
+
+    /// The application takes a batch of this peer's, unless it is paused.
+    #[inline]
+    pub(crate) fn deliver(
+        &mut self,
+        mut batch: Batch,
+        shared: &mut Shared,
+        out: &mut Out,
+    ) -> Option<Batch> {
+        if self.party.account.paused {
+            // It may wait long, so it must not pin a read buffer.
+            if let Layout::Frames(_) = batch.layout {
+                batch.bytes = Bytes::copy_from_slice(&batch.bytes);
+            }
+            let (packer, parked) = &mut **self.parked.get_or_insert_default();
+            packer.push(parked, batch);
+            return None;
+        }
+        self.party.account.consume(batch.cost(), &mut shared.cx.budget);
+        shared.cx.untaken -= batch.cost();
+        self.review_credit(shared, out);
+        if self.profile.is_stopped {
+            self.review_reading(shared, out);
+        }
+        Some(batch)
+    }
+
+    pub(crate) fn pause(&mut self) {
+        self.party.account.paused = true;
+    }
+
+    pub(crate) fn unpause(&mut self, shared: &mut Shared, out: &mut Out) {
+        self.party.account.paused = false;
+        for event in self.parked.take().into_iter().flat_map(|parked| parked.1).rev() {
+            shared.cx.store.events.push_front(event);
+        }
+        self.review_credit(shared, out);
+    }
+
+    /// Returns whether it waits for the budget.
+    #[inline]
+    fn review_credit(&mut self, shared: &mut Shared, out: &mut Out) -> bool {
+        let before = self.party.account.limit();
+        let waits = self.party.account.review(self.party.id, &mut shared.cx.budget);
+        if self.party.account.limit() > before {
+            self.first().paths().iter().for_each(|path| out.links.schedule(path.conn.id));
+        }
+        waits
+    }
+
+    /// It is first in the budget's line. Returns whether it has left that.
+    pub(crate) fn take_turn_at_budget(&mut self, shared: &mut Shared, out: &mut Out) -> bool {
+        let is_served = !self.review_credit(shared, out);
+        if is_served {
+            self.party.account.leave_line();
+        }
+        is_served
+    }
+
+    pub(crate) fn take_turn_at_reading(&mut self, shared: &mut Shared, out: &mut Out) {
+        self.profile.awaits_reading = false;
+        self.review_reading(shared, out);
+    }
+
+    fn review_reading(&mut self, shared: &mut Shared, out: &mut Out) {
+        let (rails, mut scope) = self.split(shared, out);
+        if scope.shared.is_behind(2) {
+            scope.await_reading();
+        } else if !scope.is_behind(2) {
+            scope.profile.is_stopped = false;
+            for conn in rails.iter().flat_map(Rail::connections) {
+                scope.out.links.set_reading(Socket::Own(conn.id), true);
+            }
+        }
+    }
+
+    pub(crate) fn take_turn_at_pool(&mut self, shared: &mut Shared) {
+        self.profile.awaits_pool = false;
+        shared.emit(Event::Writable { peer: self.party.id });
+    }
+
+    pub(crate) fn set_timeout(&mut self, timeout: Duration) {
+        let old = core::mem::replace(&mut self.profile.timeout, timeout);
+        self.rails.iter_mut().for_each(|rail| rail.change_timeout(old, timeout));
+    }
+
+    pub(crate) fn status(&self) -> PeerStatus {
+        let ready =
+            |number: usize| self.rails[number].paths().iter().filter(|path| path.is_ready());
+        let mut paths: Vec<_> = self
+            .profile
+            .addresses
+            .iter()
+            .map(|&(address, state)| status::Path { address, state })
+            .collect();
+        for address in (0..self.rails.len()).flat_map(ready).filter_map(|path| path.conn.remote) {
+            if paths.iter().all(|path| path.address != address) {
+                paths.push(status::Path { address, state: PathState::Up });
+            }
+        }
+        PeerStatus {
+            name: self.party.name,
+            state: self.first().life().state(),
+            carrier: ready(0).next().map(|path| path.conn.carrier),
+            paths,
+            last_error: self.profile.last_error,
+            queued: self.first().session.lanes.queued,
+            counters: self.party.counters,
+            incarnation: self.first().session.id,
+        }
+    }
+
+    /// Checks what it caches, and adds what it holds to `tally`.
+    pub(crate) fn audit(&self, tally: &mut Tally) {
+        self.rails.iter().for_each(Rail::audit);
+        let has_deadline = self.rails.iter().any(|rail| rail.deadline().is_some());
+        assert!(
+            !has_deadline || self.profile.alarm.is_some() || tally.is_out_of_time,
+            "{} has no timer",
+            self.party.name
+        );
+        let id = self.party.id;
+        tally.owners.extend(
+            self.rails.iter().flat_map(Rail::connections).map(|conn| (conn.id, Owner::Peer(id))),
+        );
+        tally.alarms.extend(self.profile.alarm.map(|alarm| (alarm, Timer::Peer(id))));
+        tally.add_events(self.parked.iter().flat_map(|parked| &parked.1));
+        tally.add_party(&self.party, self.rails.iter().flat_map(|rail| rail.session.lanes.iter()));
+    }
+}

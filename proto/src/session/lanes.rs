@@ -1,0 +1,119 @@
+//! The lanes of one session.
+
+use crate::error::{Cause, OpError};
+use crate::lane::inbound::Inbound;
+use crate::lane::outbound::Outbound;
+use crate::reassembly::Framing;
+use crate::session::context::{Context, Party};
+use crate::wire::lane::WireLane;
+use alloc::vec::Vec;
+use core::ops::{Deref, DerefMut};
+
+#[derive(Debug)]
+pub(crate) struct LaneState {
+    pub(crate) number: WireLane,
+    pub(crate) outbound: Outbound,
+    pub(crate) inbound: Inbound,
+}
+
+/// Those that were ever used; a lane's place among them is its slot.
+#[derive(Debug)]
+pub(crate) struct Lanes {
+    list: Vec<LaneState>,
+    pub(crate) framing: Framing,
+    /// Unacknowledged bytes on the application's lanes.
+    pub(crate) queued: u64,
+}
+
+impl Lanes {
+    pub(crate) fn new(framing: Framing) -> Lanes {
+        Lanes { list: Vec::new(), framing, queued: 0 }
+    }
+
+    #[inline]
+    pub(crate) fn find(&self, number: WireLane) -> Option<usize> {
+        self.iter().position(|lane| lane.number == number)
+    }
+
+    #[inline]
+    pub(crate) fn slot(&mut self, number: WireLane) -> usize {
+        self.find(number).unwrap_or_else(|| self.add(number))
+    }
+
+    #[cold]
+    fn add(&mut self, number: WireLane) -> usize {
+        let (outbound, inbound) = (Outbound::default(), Inbound::new(self.framing));
+        self.list.reserve_exact(1);
+        self.list.push(LaneState { number, outbound, inbound });
+        self.len() - 1
+    }
+
+    /// The number of the lane's first message that has not wholly reached the kernel.
+    pub(crate) fn written(&self, index: u8) -> u64 {
+        let outbound = self.find(WireLane::user(index)).map(|slot| &self[slot].outbound);
+        outbound.map_or(0, |outbound| outbound.number_at(outbound.furthest))
+    }
+
+    pub(crate) fn is_mid_frame(&self) -> bool {
+        self.iter().any(|lane| lane.inbound.reassembler.finish().is_err())
+    }
+
+    /// Whether the queue takes one more message on this lane. A lane with little queued is not
+    /// held up by the others, nor a peer with nothing queued by other peers.
+    #[inline]
+    pub(crate) fn accepts(&self, slot: usize, cx: &Context) -> bool {
+        let has_room =
+            self.queued < cx.send_queue || self[slot].outbound.queued() <= cx.lane_reserve();
+        has_room && (self.queued == 0 || (cx.store.send_pool.queued_bytes as u64) < cx.copy_limit)
+    }
+
+    /// The peer has the lane's bytes up to `position`.
+    #[inline]
+    pub(crate) fn acknowledge(
+        &mut self,
+        slot: usize,
+        position: u64,
+        party: &mut Party,
+        cx: &mut Context,
+    ) {
+        let lane = &mut self.list[slot];
+        let before = lane.outbound.queued();
+        let range = lane.outbound.acknowledge(position, &mut cx.store);
+        if let Some(index) = lane.number.user_index() {
+            let after = lane.outbound.queued();
+            self.queued -= before - after;
+            party.report(index, range, Ok(()), cx);
+            if after <= cx.lane_reserve() / 2 || self.queued <= cx.send_queue - cx.send_queue / 4 {
+                party.wake(cx);
+            }
+        }
+    }
+
+    /// Fails all that the lane has queued.
+    pub(crate) fn abandon(&mut self, slot: usize, cause: Cause, party: &Party, cx: &mut Context) {
+        let lane = &mut self.list[slot];
+        let dropped = lane.outbound.queued();
+        let [unknown, unsent] = lane.outbound.abandon(&mut cx.store);
+        if let Some(index) = lane.number.user_index() {
+            self.queued -= dropped;
+            party.report(index, unknown, Err(OpError::Unknown(cause)), cx);
+            party.report(index, unsent, Err(OpError::NotSent(cause)), cx);
+        }
+    }
+}
+
+impl Deref for Lanes {
+    type Target = [LaneState];
+
+    #[inline]
+    fn deref(&self) -> &[LaneState] {
+        &self.list
+    }
+}
+
+impl DerefMut for Lanes {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [LaneState] {
+        &mut self.list
+    }
+}

@@ -1,0 +1,130 @@
+//! What all peers and connections draw on.
+
+use crate::auth::Auth;
+use crate::config::store::Config;
+use crate::connection::handshake::Identity;
+use crate::connection::leases::Leases;
+use crate::connection::plan::Plans;
+use crate::event::Event;
+use crate::host::Host;
+use crate::ids::PeerId;
+use crate::peer::contact::Local;
+use crate::session::context::Context;
+use crate::time::Time;
+use alloc::collections::VecDeque;
+use alloc::vec::Vec;
+use core::time::Duration;
+use rand_chacha::ChaCha20Rng;
+use rand_chacha::rand_core::{RngCore, SeedableRng};
+
+/// With this many events waiting, those that only inform are dropped.
+const MANY_EVENTS: usize = 4096;
+/// With this many, no handshake is finished, since each adds more.
+const TOO_MANY_EVENTS: usize = 1 << 18;
+
+#[derive(Debug)]
+pub(crate) struct Closing {
+    pub(crate) deadline: Time,
+    /// The peers that are not finished.
+    pub(crate) unfinished: usize,
+    pub(crate) done: bool,
+}
+
+#[derive(Debug)]
+pub(crate) struct Shared {
+    pub(crate) config: Config,
+    pub(crate) host: Host,
+    pub(crate) me: Identity,
+    random: ChaCha20Rng,
+    /// The latest time that a driver has given.
+    pub(crate) now: Time,
+    pub(crate) cx: Context,
+    pub(crate) plans: Plans,
+    pub(crate) leases: Leases,
+    /// How many connections peers have adopted.
+    pub(crate) adoptions: u64,
+    /// Peers whose send found the pool at its cap.
+    pub(crate) pool_waiters: VecDeque<PeerId>,
+    /// Peers that are not read until the application has caught up with all.
+    pub(crate) unread: Vec<PeerId>,
+    pub(crate) closing: Option<Closing>,
+    pub(crate) dropped_events: u64,
+}
+
+impl Shared {
+    pub(crate) fn new(config: Config, host: Host, auth: Auth, seed: [u8; 32]) -> Shared {
+        let cx = Context::new(&config, host.byte_order);
+        Shared {
+            me: Identity { card: host.card(), auth, max_message_size: cx.dialect.largest_arrival },
+            random: ChaCha20Rng::from_seed(seed),
+            now: Time::ZERO,
+            cx,
+            plans: Plans::default(),
+            leases: Leases::default(),
+            adoptions: 0,
+            pool_waiters: VecDeque::new(),
+            unread: Vec::new(),
+            closing: None,
+            dropped_events: 0,
+            config,
+            host,
+        }
+    }
+
+    pub(crate) fn local(&self) -> Local<'_> {
+        Local { config: &self.config, host: &self.host, card: &self.me.card }
+    }
+
+    pub(crate) fn random_u64(&mut self) -> u64 {
+        self.random.next_u64()
+    }
+
+    pub(crate) fn random_u128(&mut self) -> u128 {
+        u128::from(self.random_u64()) << 64 | u128::from(self.random_u64())
+    }
+
+    /// From half of `longest` to all of it, so that two sides do not act in step time after time.
+    pub(crate) fn jitter(&mut self, longest: Duration) -> Duration {
+        longest * (512 + self.random.next_u32() % 512) / 1024
+    }
+
+    #[inline]
+    pub(crate) fn is_closed(&self) -> bool {
+        self.closing.as_ref().is_some_and(|closing| closing.done)
+    }
+
+    pub(crate) fn finish_close(&mut self) {
+        self.closing.as_mut().expect("a close has begun").done = true;
+        self.pool_waiters.clear();
+        self.leases = Leases::default();
+        self.emit(Event::Closed);
+    }
+
+    /// Whether messages that the application has not taken exceed `1 / divisor` of their limit.
+    #[inline]
+    pub(crate) fn is_behind(&self, divisor: u64) -> bool {
+        self.cx.untaken > self.config.memory_limit() / 2 / divisor
+    }
+
+    #[inline]
+    pub(crate) fn can_wake_pool_waiters(&self) -> bool {
+        !self.pool_waiters.is_empty() && !self.cx.store.send_pool.is_exhausted()
+    }
+
+    pub(crate) fn emit(&mut self, event: Event) {
+        self.cx.store.events.push_back(event);
+    }
+
+    /// For events that strangers or a flapping link can cause without limit.
+    pub(crate) fn inform(&mut self, event: Event) {
+        if self.cx.store.events.len() < MANY_EVENTS {
+            self.emit(event);
+        } else {
+            self.dropped_events += 1;
+        }
+    }
+
+    pub(crate) fn is_backed_up(&self) -> bool {
+        self.cx.store.events.len() >= TOO_MANY_EVENTS
+    }
+}

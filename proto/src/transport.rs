@@ -1,0 +1,496 @@
+//! The one object that users hold. It only routes: commands to a peer, inputs to the router.
+
+use crate::auth::Auth;
+use crate::config::error::ConfigError;
+use crate::config::store::Config;
+use crate::driving::{Action, Input, LinkInfo, Origin, Socket};
+use crate::error::{PeerError, SendError, Stale};
+use crate::event::Event;
+use crate::host::Host;
+use crate::ids::{ConnId, Lane, OpId, PeerId, RegionId};
+use crate::memory::{Memory, Remote, Rights, Span};
+use crate::offer::Offer;
+use crate::operations::{Run, Work, align};
+use crate::peer::state::Peer;
+use crate::peer::submit::Submission;
+use crate::pool::send::Buffer;
+use crate::recv_buf::{Inlet, RecvBuf};
+use crate::regions::Regions;
+use crate::router::Router;
+use crate::session::send::Payload;
+use crate::shared::Shared;
+use crate::status::{Metrics, PeerStatus, Usage};
+use crate::time::Time;
+use crate::wire::card::{Card, Carrier};
+use crate::wire::header::Header;
+use crate::wire::name::Name;
+use alloc::boxed::Box;
+use bytes::{Bytes, BytesMut};
+use core::fmt;
+use core::net::SocketAddr;
+use core::time::Duration;
+
+/// All of one process's peers, connections and regions.
+///
+/// The application gives commands ([`send`](Self::send), [`put`](Self::put), ...) and takes
+/// [events](Self::poll_event). A driver repeats these steps, and any other order is safe too:
+///
+/// 1. carry out [`poll_action`](Self::poll_action) and [`poll_transmit`](Self::poll_transmit)
+///    until neither has anything;
+/// 2. wait for a socket or for [`poll_timeout`](Self::poll_timeout);
+/// 3. read through [`recv_buf`](Self::recv_buf), and report the rest to
+///    [`accept`](Self::accept) and [`handle`](Self::handle).
+///
+/// Each operation that is accepted ends in exactly one event.
+pub struct Transport {
+    router: Router,
+    inlet: Inlet,
+}
+
+impl Transport {
+    /// A transport with no peers. `seed` yields nonces and region keys, so outside tests it must
+    /// be secret and new at each start.
+    pub fn new(
+        config: Config,
+        host: Host,
+        auth: Auth,
+        seed: [u8; 32],
+    ) -> Result<Transport, ConfigError> {
+        config.validate()?;
+        Ok(Transport {
+            router: Router::new(Shared::new(config, host, auth, seed)),
+            inlet: Inlet::default(),
+        })
+    }
+
+    /// Its parameters.
+    pub fn config(&self) -> &Config {
+        &self.router.shared.config
+    }
+
+    /// The process that it runs in.
+    pub fn host(&self) -> &Host {
+        &self.router.shared.host
+    }
+
+    /// What other processes need to reach this one.
+    pub fn card(&self) -> &Card {
+        &self.router.shared.me.card
+    }
+
+    /// Replaces the job key, for a runtime that learns it only after cards are published.
+    /// Connections that have proved the old key go on.
+    pub fn set_auth(&mut self, auth: Auth) {
+        self.router.shared.me.auth = auth;
+    }
+
+    /// Adds a peer, or updates the addresses of one that has this name. Nothing is dialled yet.
+    pub fn add_peer(&mut self, card: &Card) -> Result<PeerId, PeerError> {
+        self.router.peers.add(card, &self.router.shared)
+    }
+
+    /// Ends the peer's operations and connections, and makes its handle stale. Messages that have
+    /// arrived from it are still delivered.
+    pub fn remove_peer(&mut self, peer: PeerId) -> Result<(), Stale> {
+        self.router.remove_peer(peer)
+    }
+
+    /// Whether to accept names that were not added, if they prove the key. Such a peer is
+    /// announced by [`PeerChange::Connected`](crate::PeerChange) and forgotten when its session
+    /// ends, unless it is added meanwhile.
+    pub fn accept_any(&mut self, accept: bool) {
+        self.router.peers.accepts_any = accept;
+    }
+
+    /// The peer with this name.
+    pub fn peer(&self, name: Name) -> Option<PeerId> {
+        self.router.peers.find(name)
+    }
+
+    /// Every peer, accepted ones too, with the card that it last proved or else was added with.
+    pub fn peers(&self) -> impl ExactSizeIterator<Item = (PeerId, &Card)> {
+        self.router.peers.iter().map(|(id, peer)| (id, peer.profile().contact.latest()))
+    }
+
+    /// Replaces `peer_timeout` for one peer.
+    pub fn set_peer_timeout(&mut self, peer: PeerId, timeout: Duration) -> Result<(), Stale> {
+        self.router.peers.get_mut(peer).map(|peer| peer.set_timeout(timeout))
+    }
+
+    /// Whether each operation is bound to the [incarnation](PeerStatus::incarnation) that its peer
+    /// has when it is accepted. All that is queued then fails when that ends, before the
+    /// [`PeerChange`](crate::PeerChange); otherwise a lane with nothing in doubt goes on to the next.
+    pub fn bind_to_incarnations(&mut self, bind: bool) {
+        self.router.shared.cx.binds_operations = bind;
+    }
+
+    /// The peer's state, paths, last error and counters.
+    pub fn status(&self, peer: PeerId) -> Result<PeerStatus, Stale> {
+        self.router.peers.get(peer).map(Peer::status)
+    }
+
+    /// What the transport holds now.
+    pub fn usage(&self) -> Usage {
+        let Router { lobby, shared, out, .. } = &self.router;
+        let store = &shared.cx.store;
+        Usage {
+            sending: store.send_pool.queued_bytes as u64,
+            receiving: shared.cx.untaken + shared.cx.assembling,
+            pooled: (store.send_pool.idle_bytes + store.receive_pool.idle_bytes()) as u64,
+            send_buffers: store.send_pool.buffers(),
+            connections: out.links.len(),
+            unproven: lobby.strangers(),
+            operations: shared.cx.operations.len(),
+            dropped_events: shared.dropped_events,
+        }
+    }
+
+    /// Its usage, and the status of every peer.
+    pub fn metrics(&self) -> Metrics {
+        Metrics {
+            usage: self.usage(),
+            peers: self.router.peers.iter().map(|(_, peer)| peer.status()).collect(),
+        }
+    }
+
+    /// Recounts all that it caches: bytes, buffers, credit, timers and the owners of connections.
+    /// It visits everything, so it is for tests, fuzzers and simulations.
+    ///
+    /// # Panics
+    /// If a count is wrong, which is a fault of this crate.
+    pub fn check_invariants(&self) {
+        self.router.audit();
+    }
+
+    #[inline(always)]
+    fn submit(&mut self, peer: PeerId) -> Result<Submission<'_>, SendError> {
+        let Router { peers, shared, out, .. } = &mut self.router;
+        match peers.get_mut(peer) {
+            Ok(peer) => Ok(peer.submission(shared, out)),
+            Err(Stale) if shared.closing.is_some() => Err(SendError::Closed),
+            Err(Stale) => Err(SendError::Stale),
+        }
+    }
+
+    /// Dials now rather than at the first send. A [`PeerChange`](crate::PeerChange) tells how that went, unless the
+    /// peer is connected already.
+    pub fn connect(&mut self, peer: PeerId) -> Result<(), SendError> {
+        self.submit(peer)?.connect()
+    }
+
+    /// Finds out whether the peer answers at one address, with one dial that leaves its other
+    /// connections alone; so SCTP is probed one-to-one, which a peer of either style answers.
+    /// [`Event::Probed`](crate::Event::Probed) follows.
+    pub fn probe(
+        &mut self,
+        peer: PeerId,
+        address: SocketAddr,
+        carrier: Carrier,
+    ) -> Result<(), SendError> {
+        self.submit(peer)?.check_open()?;
+        if !self.router.shared.cx.dialect.has_answers {
+            return Err(SendError::Unsupported);
+        }
+        let name = self.router.peers.get(peer)?.name();
+        self.router.probes.add(peer, name, address, carrier);
+        Ok(())
+    }
+
+    /// Queues a copy of `parts`, joined into one message. Returns its number on the lane, which
+    /// an [`Event::Sent`](crate::Event::Sent) will name.
+    ///
+    /// Nothing is written until the driver's next turn or flush, so that many messages can share
+    /// a system call. On the classic wire each part starts an SCTP message.
+    #[inline(always)]
+    pub fn send(&mut self, to: Lane, tag: u8, parts: &[&[u8]]) -> Result<u64, SendError> {
+        let payload = Payload { parts, in_place: None };
+        self.submit(to.peer)?
+            .pack(to.index, tag, payload)
+            .map_or_else(|| self.send_payload(to, tag, payload), Ok)
+    }
+
+    fn send_payload(&mut self, to: Lane, tag: u8, payload: Payload<'_>) -> Result<u64, SendError> {
+        self.submit(to.peer)?.send(to.index, tag, payload)
+    }
+
+    /// Queues `head` and `body` as one message. Above `eager_limit` the body is not copied, and
+    /// the transport drops its handle on it before the message's [`Event::Sent`](crate::Event::Sent).
+    #[inline]
+    pub fn send_bytes(
+        &mut self,
+        to: Lane,
+        tag: u8,
+        head: &[u8],
+        body: &Bytes,
+    ) -> Result<u64, SendError> {
+        if body.is_empty() || head.len() + body.len() <= self.config().eager_limit() {
+            return self.send(to, tag, &[head, body]);
+        }
+        self.send_payload(to, tag, Payload { parts: &[head], in_place: Some(body) })
+    }
+
+    /// Borrows a zeroed buffer of `len` bytes, in which to pack a message for `peer`.
+    pub fn buffer(&mut self, peer: PeerId, len: usize) -> Result<Buffer, SendError> {
+        self.submit(peer)?.lend(len)
+    }
+
+    /// Queues a borrowed buffer as one message, without a copy. An error hands it back.
+    pub fn send_buffer(
+        &mut self,
+        to: Lane,
+        tag: u8,
+        buffer: Buffer,
+    ) -> Result<u64, (SendError, Buffer)> {
+        match self.submit(to.peer) {
+            Ok(submission) => submission.send_buffer(to.index, tag, buffer),
+            Err(error) => Err((error, buffer)),
+        }
+    }
+
+    /// Every message of the lane with a lower number has reached the kernel, or has ended.
+    pub fn written(&self, lane: Lane) -> Result<u64, Stale> {
+        Ok(self.router.peers.get(lane.peer)?.first().session.lanes.written(lane.index))
+    }
+
+    /// Whether a message of `len` bytes, sent now, would go to the kernel at the next flush: the
+    /// peer is connected and has given credit, and little or nothing is ahead of it.
+    pub fn is_clear(&self, lane: Lane, len: usize) -> bool {
+        let cost = len.saturating_add(Header::LEN) as u64;
+        self.router
+            .peers
+            .get(lane.peer)
+            .is_ok_and(|peer| peer.first().is_clear(cost, &self.router.out.links))
+    }
+
+    /// Opens `memory` to the peers that are given the returned key.
+    pub fn register(&mut self, memory: Box<dyn Memory>, rights: Rights) -> (RegionId, Remote) {
+        let key = self.router.shared.random_u128();
+        (self.regions().register(memory, rights, key, None), Remote(key))
+    }
+
+    /// Like [`register`](Self::register), but on the classic wire, where puts name addresses and
+    /// no key, the region answers to those from `address` on.
+    pub fn register_at(
+        &mut self,
+        address: u64,
+        memory: Box<dyn Memory>,
+        rights: Rights,
+    ) -> (RegionId, Remote) {
+        let key = self.router.shared.random_u128();
+        let region = self.regions().register(memory, rights, key, Some(address));
+        (
+            region,
+            if self.router.shared.cx.dialect.has_answers {
+                Remote(key)
+            } else {
+                Remote::classic(address)
+            },
+        )
+    }
+
+    fn regions(&mut self) -> &mut Regions {
+        &mut self.router.shared.cx.store.regions
+    }
+
+    /// A registered region's bytes.
+    pub fn memory(&mut self, region: RegionId) -> Result<&mut [u8], Stale> {
+        self.region(region).map(|memory| memory.bytes_mut())
+    }
+
+    /// A registered region's memory.
+    pub fn region(&mut self, region: RegionId) -> Result<&mut dyn Memory, Stale> {
+        self.regions().registered(region)
+    }
+
+    /// Voids the region's key. [`Event::Released`](crate::Event::Released) returns its memory
+    /// once nothing in flight uses it.
+    pub fn deregister(&mut self, region: RegionId) -> Result<(), Stale> {
+        let store = &mut self.router.shared.cx.store;
+        store.regions.deregister(region, &mut store.events)
+    }
+
+    /// Writes `data`, end to end and without a copy, over `spans` of the peer's region. It is done
+    /// when the bytes are in the region; until then it has no order with anything else.
+    pub fn put(
+        &mut self,
+        peer: PeerId,
+        to: Remote,
+        spans: &[Span],
+        data: &[Bytes],
+    ) -> Result<OpId, SendError> {
+        let local = data.iter().map(|data| Run {
+            len: data.len() as u64,
+            data: data.clone(),
+            ..Run::default()
+        });
+        let runs = align(spans, local)?;
+        self.submit(peer)?.start(to, spans, Work::Put, runs)
+    }
+
+    /// Reads `spans` of the peer's region into `into_spans` of one of ours, which needs no rights.
+    pub fn get(
+        &mut self,
+        peer: PeerId,
+        from: Remote,
+        spans: &[Span],
+        into: RegionId,
+        into_spans: &[Span],
+    ) -> Result<OpId, SendError> {
+        let len = self.region(into)?.bytes().len() as u64;
+        if into_spans.iter().any(|span| span.end().is_none_or(|end| end > len)) {
+            return Err(SendError::BadSegments);
+        }
+        let local = into_spans.iter().map(|span| Run {
+            len: span.len,
+            local: span.offset,
+            ..Run::default()
+        });
+        let runs = align(spans, local)?;
+        self.submit(peer)?.start(from, spans, Work::Get(into), runs)
+    }
+
+    /// Adds to the 64-bit word at `offset` of the peer's region. The result is its old value.
+    pub fn fetch_add(
+        &mut self,
+        peer: PeerId,
+        at: Remote,
+        offset: u64,
+        value: u64,
+    ) -> Result<OpId, SendError> {
+        self.submit(peer)?.start_atomic(at, offset, Work::FetchAdd(value))
+    }
+
+    /// Stores `new` in the 64-bit word at `offset` of the peer's region, if it holds `expected`.
+    /// The result is its old value.
+    pub fn compare_swap(
+        &mut self,
+        peer: PeerId,
+        at: Remote,
+        offset: u64,
+        expected: u64,
+        new: u64,
+    ) -> Result<OpId, SendError> {
+        self.submit(peer)?.start_atomic(at, offset, Work::CompareSwap { expected, new })
+    }
+
+    /// Sends no further piece of a put, get or atomic. It ends with [`Cause::Cancelled`](crate::Cause)
+    /// once the peer is connected and the pieces in flight, at most 4 MiB, have been answered.
+    pub fn cancel(&mut self, op: OpId) -> Result<(), Stale> {
+        self.router.shared.cx.operations.cancel(op)
+    }
+
+    /// Reads the lane's next message that is over `eager_limit` and no longer than `buffer` into
+    /// that, and its [`Batch`](crate::Batch) owns it. It replaces a buffer that is still unused.
+    pub fn receive_into(&mut self, lane: Lane, buffer: BytesMut) -> Result<(), Stale> {
+        self.submit(lane.peer).map(|it| it.receive_into(lane.index, buffer)).map_err(|_| Stale)
+    }
+
+    /// The next event. Taking messages returns their credit, which the next flush sends.
+    #[inline]
+    pub fn poll_event(&mut self) -> Option<Event> {
+        let Router { peers, shared, out, .. } = &mut self.router;
+        peers.next_event(shared, out)
+    }
+
+    /// Whether [`poll_event`](Self::poll_event) may have something.
+    #[inline]
+    pub fn has_events(&self) -> bool {
+        !self.router.shared.cx.store.events.is_empty() || self.router.shared.can_wake_pool_waiters()
+    }
+
+    /// Holds back this peer's messages while those of others are delivered. They are still
+    /// acknowledged, and the peer can send until its credit is spent. Other events are not held.
+    /// After [`close`](Self::close) it does nothing.
+    pub fn pause(&mut self, peer: PeerId) -> Result<(), Stale> {
+        let peer = self.router.peers.get_mut(peer)?;
+        if self.router.shared.closing.is_none() {
+            peer.pause();
+        }
+        self.router.settle();
+        Ok(())
+    }
+
+    /// Undoes [`pause`](Self::pause).
+    pub fn unpause(&mut self, peer: PeerId) -> Result<(), Stale> {
+        let Router { peers, shared, out, .. } = &mut self.router;
+        peers.get_mut(peer).map(|peer| peer.unpause(shared, out))
+    }
+
+    /// Takes no more operations, finishes those in progress, and says goodbye to each connected
+    /// peer. Messages arrive until the peer has answered, paused or not. What is unfinished at
+    /// `deadline` fails, and [`Event::Closed`] comes last.
+    pub fn close(&mut self, deadline: Time) {
+        self.router.close(deadline);
+    }
+
+    /// Whether [`close`](Self::close) has finished. The driver may still have actions to take.
+    pub fn is_closed(&self) -> bool {
+        self.router.shared.is_closed()
+    }
+
+    /// Takes a connection from a TCP or one-to-one listener.
+    pub fn accept(&mut self, now: Time, info: LinkInfo) -> ConnId {
+        self.router.set_time(now);
+        let carrier = if info.carrier.is_sctp() { Carrier::SctpOneToOne } else { Carrier::Tcp };
+        let id = self.router.accept(None, carrier, info);
+        self.router.settle();
+        id
+    }
+
+    /// Takes a fact from the driver. `Stale` is harmless: events may follow a connection's end.
+    pub fn handle(&mut self, now: Time, input: Input) -> Result<(), Stale> {
+        self.router.set_time(now);
+        let result = self.router.handle(input);
+        self.router.settle();
+        result
+    }
+
+    /// The next call that the driver must make.
+    #[inline]
+    pub fn poll_action(&mut self, now: Time) -> Option<Action> {
+        self.router.set_time(now);
+        self.router.next_action()
+    }
+
+    /// When to report [`Input::Timeout`](crate::io::Input::Timeout), if ever.
+    #[inline]
+    pub fn poll_timeout(&self) -> Option<Time> {
+        self.router.deadline()
+    }
+
+    /// The next write. This may also queue actions.
+    #[inline]
+    pub fn poll_transmit(&mut self) -> Option<Offer<'_>> {
+        Offer::next(&mut self.router)
+    }
+
+    /// Whether [`poll_action`](Self::poll_action) or [`poll_transmit`](Self::poll_transmit) may
+    /// have something.
+    #[inline]
+    pub fn has_output(&self) -> bool {
+        self.router.has_output()
+    }
+
+    /// Buffers for one read of `socket`.
+    #[inline]
+    pub fn recv_buf(&mut self, socket: Socket) -> Result<RecvBuf<'_>, Stale> {
+        self.inlet.buffers(&mut self.router, socket)
+    }
+
+    /// Takes bytes that the driver read into a buffer of its own. Batches point into it,
+    /// unless many are waiting.
+    pub fn receive(&mut self, now: Time, origin: Origin, bytes: Bytes) -> Result<(), Stale> {
+        self.router.set_time(now);
+        self.inlet.receive(&mut self.router, origin, &bytes)
+    }
+}
+
+impl fmt::Debug for Transport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Transport")
+            .field("name", &self.host().name)
+            .field("peers", &self.peers().len())
+            .field("connections", &self.router.out.links.len())
+            .finish_non_exhaustive()
+    }
+}
