@@ -315,8 +315,8 @@ impl Pair {
     }
 }
 
-libfuzzer_sys::fuzz_target!(|input: (Style, Option<Config>, u8, bool, Vec<(bool, Call)>)| {
-    let (style, config, warm_up, may_lie, mut calls) = input;
+libfuzzer_sys::fuzz_target!(|input: (Style, Option<Config>, [u8; 2], bool, Vec<(bool, Call)>)| {
+    let (style, config, [warm_up, rounds], may_lie, mut calls) = input;
     let config = config.unwrap_or_else(|| style.config());
     let sides = [0, 1].map(|rank| Side::new(config.clone(), rank, style.carrier().is_sctp()));
     let classic = config.wire() == Wire::Classic;
@@ -327,12 +327,18 @@ libfuzzer_sys::fuzz_target!(|input: (Style, Option<Config>, u8, bool, Vec<(bool,
         pair.call(index, Call::Register(9000, Rights::ALL, None));
     }
     if let Some(peer) = pair.sides[0].transport.peer(Name::new(1, 1)) {
-        pair.call(0, Call::Connect(peer));
+        // The calls then meet messages that are queued, in flight, half read or waiting.
+        for (lane, len) in [(0, 100), (1, 9000), (0, 3000), (0, 0), (1, 100)] {
+            pair.call(0, Call::Send(peer, lane, len, lane == 1));
+        }
         pair.call(0, Call::Serve(warm_up));
     }
     calls.into_iter().for_each(|(second, call)| pair.call(second.into(), call));
 
-    pair.call(0, Call::Serve(warm_up));
+    for round in 0..rounds % 32 {
+        pair.serve(usize::from(round % 2));
+        while pair.take_event(0) || pair.take_event(1) {}
+    }
     (0..2).for_each(|index| pair.close(index));
     if !pair.has_lied && !classic {
         pair.sides.iter().for_each(|side| side.sent.assert_all_done_have_arrived());
