@@ -1,9 +1,12 @@
 //! The pieces that work alone: codec, reassembler, tables, cards and the endpoint's machine.
 
 use proptest::prelude::*;
-use sctp_btl_proto::io::AssocId;
+use sctp_btl_proto::io::{Action, AssocId, Input, Link, LinkInfo, Origin};
 use sctp_btl_proto::parts::*;
-use sctp_btl_proto::{ByteOrder, Card, CardError, Fault, Name, PeerState, Time};
+use sctp_btl_proto::{
+    Auth, ByteOrder, Card, CardError, Carrier, Config, Fault, Host, Interface, Name, PeerState,
+    Time, Transport,
+};
 use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
@@ -21,6 +24,25 @@ fn card() -> impl Strategy<Value = Card> {
     (any::<(u32, u32)>(), addresses, order()).prop_map(|((job, rank), addresses, order)| {
         Card::new(Name::new(job, rank), addresses).with_byte_order(order)
     })
+}
+
+fn sctp_listener() -> Transport {
+    let interface = Interface::new("eth0", [10, 0, 0, 1].into(), 24);
+    let mut host = Host::new(Name::new(1, 0), 5000, [interface]);
+    host.sctp = true;
+    Transport::new(Config::default(), host, Auth::key("key"), [0; 32]).unwrap()
+}
+
+/// Takes its writes and actions, and returns the links that it closes.
+fn closed_links(transport: &mut Transport) -> Vec<Link> {
+    while let Some(offer) = transport.poll_transmit() {
+        offer.sent(usize::MAX);
+    }
+    let closed = |action| match action {
+        Action::Abort(link) | Action::Shutdown(link) => link,
+        _ => panic!("a stranger causes {action:?}"),
+    };
+    std::iter::from_fn(|| transport.poll_action(Time::ZERO)).map(closed).collect()
 }
 
 #[test]
@@ -101,16 +123,39 @@ proptest! {
     }
 
     #[test]
-    fn the_association_table_matches_a_map(steps in prop::collection::vec((any::<bool>(), -8..8i32), 0..200)) {
-        let (mut table, mut model) = (AssocTable::default(), BTreeMap::new());
-        for (step, (insert, id)) in steps.into_iter().enumerate() {
-            let id = AssocId(id << 27);
-            prop_assert_eq!(table.get(id), model.get(&id));
-            if insert {
-                prop_assert_eq!(table.insert(id, step), model.insert(id, step));
-            } else {
-                prop_assert_eq!(table.remove(id), model.remove(&id));
+    fn an_association_id_names_one_connection_from_its_start_to_its_end(
+        steps in prop::collection::vec((0..5u8, -4..4i32), 0..100),
+    ) {
+        let mut transport = sctp_listener();
+        // How many bytes of a header that is no hello's each association has brought.
+        let mut model = BTreeMap::new();
+        for (step, id) in steps {
+            let (now, link) = (Time::ZERO, Link::Shared(AssocId(id << 28)));
+            let (is_known, mut ended) = (model.contains_key(&id), None);
+            match step {
+                0 => {
+                    let info = LinkInfo::new(Carrier::SctpOneToMany);
+                    prop_assert!(transport.handle(now, Input::Up(link, info)).is_ok());
+                    model.entry(id).or_insert(0);
+                }
+                1 => {
+                    let result = transport.handle(now, Input::Down(link, Fault::Reset));
+                    prop_assert_eq!(result.is_ok(), is_known);
+                    model.remove(&id);
+                }
+                _ => {
+                    let result = transport.receive(now, Origin::record(link, 0), vec![0xff; 4].into());
+                    prop_assert_eq!(result.is_ok(), is_known);
+                    if let Some(len) = model.get_mut(&id) {
+                        *len += 4;
+                        ended = (*len == Header::LEN).then_some(link);
+                    }
+                    model.retain(|_, len| *len < Header::LEN);
+                }
             }
+            prop_assert_eq!(closed_links(&mut transport), Vec::from_iter(ended));
+            prop_assert_eq!(transport.usage().connections, model.len());
+            transport.check_invariants();
         }
     }
 

@@ -11,5 +11,7 @@ pub(crate) mod native;
 pub(crate) mod path;
 pub(crate) mod plan;
 pub(crate) mod rooms;
+#[cfg(test)]
+mod rooms_model;
 pub(crate) mod socket;
 pub(crate) mod watchdog;

@@ -3,7 +3,11 @@
 pub(crate) mod backlog;
 pub(crate) mod batch;
 pub(crate) mod credit;
+#[cfg(test)]
+mod credit_model;
 pub(crate) mod inbound;
 pub(crate) mod outbound;
+#[cfg(test)]
+mod outbound_model;
 pub(crate) mod packing;
 pub(crate) mod store;
