@@ -208,6 +208,11 @@ impl Pair {
             Call::Receive(origin, bytes, false) => side.read(now, origin, &bytes),
             call => side.in_progress += u64::from(side.submit(call, key)),
         }
+        self.audit();
+    }
+
+    fn audit(&self) {
+        self.sides.iter().for_each(|side| side.transport.check_invariants());
     }
 
     fn serve(&mut self, index: usize) {
@@ -219,6 +224,7 @@ impl Pair {
                 break;
             }
         }
+        self.audit();
     }
 
     /// False if there was no offer.
@@ -273,6 +279,7 @@ impl Pair {
             let _ = transport.handle(now, Input::Timeout);
             while transport.poll_action(now).is_some() {}
             while self.take_event(index) {}
+            self.audit();
         }
         let Side { transport, in_progress, .. } = &self.sides[index];
         assert!(transport.is_closed());

@@ -60,5 +60,7 @@ impl Style {
 pub fn network(seed: u8) -> Sim {
     let mut weather = Weather::default();
     weather.splits = f64::from(seed % 4) / 5.0;
-    Sim::with_weather(seed.into(), weather)
+    let mut sim = Sim::with_weather(seed.into(), weather);
+    sim.audit();
+    sim
 }

@@ -6,7 +6,7 @@ use crate::journal::Journal;
 use crate::kernel::end::Item;
 use crate::kernel::sockets::Room;
 use crate::kernel::system::Kernel;
-use sctp_btl_proto::io::{Action, AssocId, ConnId, Input, Link, Origin, Socket};
+use sctp_btl_proto::io::{Action, AssocId, ConnId, Input, Link, Notice, Origin, Socket};
 use sctp_btl_proto::{Carrier, Fault, Transport};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -22,6 +22,8 @@ const ACCEPT_RETRY: Duration = Duration::from_millis(10);
 #[derive(Debug)]
 pub(crate) struct Process {
     pub(crate) transport: Transport,
+    /// It gives only the inputs that the first release had.
+    is_old: bool,
     descriptors: BTreeMap<ConnId, EndId>,
     blocked: Vec<Socket>,
     unread: BTreeSet<Option<ConnId>>,
@@ -37,9 +39,10 @@ pub(crate) struct Process {
 }
 
 impl Process {
-    pub(crate) fn new(transport: Transport) -> Process {
+    pub(crate) fn new(transport: Transport, is_old: bool) -> Process {
         Process {
             transport,
+            is_old,
             descriptors: BTreeMap::new(),
             blocked: Vec::new(),
             unread: BTreeSet::new(),
@@ -226,23 +229,34 @@ impl Driver<'_> {
             Some(Item::Up(info)) => Input::Up(link, info),
             Some(Item::Restarted(info)) => Input::Restarted(link, info),
             Some(Item::Path(address, state)) => Input::Path(link, address, state),
-            Some(Item::Down(fault)) => Input::Down(link, fault),
+            Some(Item::Down(fault)) => match notice(fault) {
+                Some(notice) if self.reads_records(end) => Input::Notice(link, notice),
+                _ => Input::Down(link, fault),
+            },
             Some(Item::Data { .. }) | None => return,
         };
         self.handle(input);
     }
 
-    fn read_bytes(&mut self, end: EndId, origin: Origin) {
+    /// Whether it tells the transport what SCTP says of records and of an association's end.
+    fn reads_records(&self, end: EndId) -> bool {
+        !self.process.is_old && !self.kernel.sockets()[end].is_stream()
+    }
+
+    fn read_bytes(&mut self, end: EndId, mut origin: Origin) {
         let (now, weather) = (self.kernel.net.now(), self.kernel.net.weather);
         let Some(Item::Data { bytes, .. }) = self.kernel.sockets()[end].peek() else { return };
-        let first = bytes.len();
+        let (first, tells_ends) = (bytes.len(), self.reads_records(end));
         let mut most = self.kernel.net.dice.shorten(weather.splits, first);
         let buffer = match self.kernel.net.dice.chance(weather.completions) {
             true => None,
             false => self.process.transport.recv_buf(origin.link.socket()).ok(),
         };
         let Some(mut buffer) = buffer else {
-            let Some(Item::Data { bytes, .. }) = self.kernel.read(end, most) else { return };
+            let Some(Item::Data { bytes, ends_record, .. }) = self.kernel.read(end, most) else {
+                return;
+            };
+            origin.partial = tells_ends && !ends_record;
             self.process.count_read(most);
             // A buffer of its own, since a slice would keep the sender's whole write alive.
             let known = self.process.transport.receive(now, origin, bytes.to_vec().into()).is_ok();
@@ -257,7 +271,11 @@ impl Driver<'_> {
             while !slice.is_empty() && filled < most {
                 let Some(Item::Data { .. }) = self.kernel.sockets()[end].peek() else { break };
                 let wanted = slice.len().min(most - filled);
-                let Some(Item::Data { bytes, .. }) = self.kernel.read(end, wanted) else { break };
+                let Some(Item::Data { bytes, ends_record, .. }) = self.kernel.read(end, wanted)
+                else {
+                    break;
+                };
+                origin.partial = tells_ends && !ends_record;
                 slice.split_off_mut(..bytes.len()).expect("it fits").copy_from_slice(&bytes);
                 filled += bytes.len();
             }
@@ -384,6 +402,16 @@ impl Driver<'_> {
         ));
         self.kernel.write(end, stream, stamp, bytes.into());
         true
+    }
+}
+
+/// The notification with which SCTP reports such an end.
+fn notice(fault: Fault) -> Option<Notice> {
+    match fault {
+        Fault::ConnectionRefused => Some(Notice::Refused),
+        Fault::Reset => Some(Notice::Aborted),
+        Fault::Ended => Some(Notice::Ended),
+        _ => None,
     }
 }
 

@@ -41,6 +41,7 @@ pub struct Sim {
     journal: Journal,
     /// Nodes that may have events or output.
     active: VecDeque<NodeId>,
+    audits: bool,
 }
 
 impl Sim {
@@ -59,6 +60,7 @@ impl Sim {
             nodes: Vec::new(),
             journal: Journal::default(),
             active: VecDeque::new(),
+            audits: false,
         }
     }
 
@@ -104,7 +106,8 @@ impl Sim {
         host.sctp &= config.carrier() != CarrierChoice::Tcp;
         host.tcp &= config.carrier() != CarrierChoice::Sctp;
         let seed = self.kernel.net.dice.seed();
-        let state = Node::start(config, host.clone(), auth, seed)?;
+        let has_old_driver = self.kernel.net.dice.chance(self.kernel.net.weather.old_drivers);
+        let state = Node::start(config, host.clone(), auth, seed, has_old_driver)?;
         let node = NodeId(self.nodes.len());
         self.kernel.net.routes.hosts.push(host);
         self.kernel.listen(node, &state.config);
@@ -171,7 +174,11 @@ impl Sim {
     pub fn step(&mut self, until: Time) -> Option<(NodeId, Wake)> {
         loop {
             while let Some(&node) = self.active.front() {
-                if let Some(wake) = self.attend(node) {
+                let wake = self.attend(node);
+                if let Some(process) = self.nodes[node.0].process.as_ref().filter(|_| self.audits) {
+                    process.transport.check_invariants();
+                }
+                if let Some(wake) = wake {
                     return Some((node, wake));
                 }
                 self.active.pop_front();
@@ -208,6 +215,11 @@ impl Sim {
     /// people, and their form may change.
     pub fn trace(&mut self, tracer: impl FnMut(&str) + Send + 'static) {
         self.journal.tracer = Some(Box::new(tracer));
+    }
+
+    /// From now on, calls [`Transport::check_invariants`] after each step of each node.
+    pub fn audit(&mut self) {
+        self.audits = true;
     }
 
     fn activate(&mut self, node: NodeId) {

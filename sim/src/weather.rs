@@ -33,6 +33,9 @@ pub struct Weather {
     pub buffer_limit: usize,
     /// The most streams that an association is allowed.
     pub streams: u16,
+    /// The probability that a node's driver was written for the first release, and so gives none
+    /// of the inputs that came later.
+    pub old_drivers: f64,
 }
 
 impl Default for Weather {
@@ -47,6 +50,7 @@ impl Default for Weather {
             spinning: false,
             buffer_limit: 212_992,
             streams: u16::MAX,
+            old_drivers: 0.0,
         }
     }
 }
@@ -65,6 +69,7 @@ impl Weather {
             spinning: dice.chance(0.3),
             buffer_limit: dice.pick(&[4096, 16_384, 106_496, 212_992, 4 << 20]),
             streams: dice.pick(&[1, 2, 10, u16::MAX, u16::MAX]),
+            old_drivers: dice.pick(&[0.0, 0.0, 0.0, 0.5]),
         }
     }
 }

@@ -203,7 +203,12 @@ impl Switchboard<'_> {
             self.sockets.enqueue(
                 self.net,
                 id,
-                Item::Data { stamp: 0, bytes: Bytes::copy_from_slice(bytes), charge },
+                Item::Data {
+                    stamp: 0,
+                    bytes: Bytes::copy_from_slice(bytes),
+                    charge,
+                    ends_record: true,
+                },
             );
         }
     }

@@ -24,7 +24,7 @@ pub(crate) enum Item {
     Restarted(LinkInfo),
     Path(SocketAddr, PathState),
     Down(Fault),
-    Data { stamp: u32, bytes: Bytes, charge: usize },
+    Data { stamp: u32, bytes: Bytes, charge: usize, ends_record: bool },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -210,7 +210,12 @@ impl Flow<'_> {
         let (rest, known) = (net.soon(), net.now() + net.delay(route));
         let piece = self.sockets[self.id].outbox.land(place, len, rest, known);
         if len > 0 {
-            let item = Item::Data { stamp: piece.stamp, bytes: piece.bytes, charge: piece.charge };
+            let item = Item::Data {
+                stamp: piece.stamp,
+                bytes: piece.bytes,
+                charge: piece.charge,
+                ends_record: len == whole,
+            };
             self.sockets.enqueue(net, other, item);
         }
         if fuse == Some(0) {

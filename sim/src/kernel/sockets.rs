@@ -163,7 +163,12 @@ impl Sockets {
         if let Item::Data { stamp, bytes, .. } = inbox.front_mut()?
             && bytes.len() > most
         {
-            return Some(Item::Data { stamp: *stamp, bytes: bytes.split_to(most), charge: 0 });
+            return Some(Item::Data {
+                stamp: *stamp,
+                bytes: bytes.split_to(most),
+                charge: 0,
+                ends_record: false,
+            });
         }
         let item = inbox.pop_front()?;
         if self[id].owner == Owner::Shared {

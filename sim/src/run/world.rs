@@ -41,6 +41,7 @@ impl World {
     pub(super) fn new(mut sim: Sim, seed: u64) -> World {
         let mut dice = Dice::new(seed.rotate_left(32) ^ 0x5c79);
         let plan = Plan::new(&mut dice);
+        sim.audit();
         let weather = sim.kernel().net.weather;
         sim.note(format_args!("{plan:?} in {weather:?}"));
         for _ in 0..plan.nodes {

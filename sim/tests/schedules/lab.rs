@@ -74,6 +74,7 @@ impl Lab {
     pub(crate) fn new(style: &'static str, seed: u64, weather: Weather) -> Lab {
         println!("{style}, seed {seed}");
         let mut sim = Sim::with_weather(seed, weather);
+        sim.audit();
         if std::env::var_os("SIM_TRACE").is_some() {
             sim.trace(|line| println!("{line}"));
         }
