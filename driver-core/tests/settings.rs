@@ -60,6 +60,9 @@ fn a_faulty_parameter_file_gets_the_line_and_the_cause() {
         ("btl_sctp_lanes = \"2", "line 1: bad value"),
         ("btl_sctp_lanes = 2 btl_sctp_if_11 = 1", "line 1: bad value"),
         ("btl_sctp_lane = 2", "did you mean btl_sctp_lanes?"),
+        ("btl_sctp_port_min_v4 = 7000", "did you mean btl_sctp_port_min?"),
+        ("btl_sctp_port_range_v6 = 9", "did you mean btl_sctp_port_range?"),
+        ("btl_sctp_if_11 = maybe", "bad value \"maybe\""),
         ("btl_scpt_lanes = 2", "did you mean btl_sctp_lanes?"),
         ("BTL_SCTP_LANES = 2", "did you mean btl_sctp_lanes?"),
         ("btl-sctp-lanes = 2", "did you mean btl_sctp_lanes?"),
@@ -98,6 +101,16 @@ fn the_last_setting_of_a_name_wins() {
         let settings = Settings::parse(text.as_bytes()).unwrap();
         let (_, value, source) = settings.iter().find(|(name, ..)| *name == "lanes").unwrap();
         assert_eq!((value, source.to_string()), (lanes.to_string(), format!("input, line {line}")));
+    }
+}
+
+#[test]
+fn a_switch_has_every_spelling_that_open_mpi_takes() {
+    for (on, words) in [(true, "1 2 -1 t true y yes enabled"), (false, "0 f false n no disabled")] {
+        for word in words.split(' ') {
+            let settings = Settings::parse(format!("btl_sctp_if_11 = {word}").as_bytes()).unwrap();
+            assert_eq!(settings.config().if_11(), on, "{word}");
+        }
     }
 }
 

@@ -139,7 +139,7 @@ fn filters_that_leave_no_way_out_are_named(setup: &Setup) {
 
 cases!(an_interface_goes_by_its_alternative_name: tcp_epoll);
 fn an_interface_goes_by_its_alternative_name(setup: &Setup) {
-    let name = "enp3s0";
+    let name = "enx0123456789ab-in-the-second-slot";
     let [host, _other] =
         neighbours(|host| host.ip("link add br0 up type bridge\naddress add 10.2.0.1/24 dev br0"));
     host.ip(&format!("link property add dev eth0 altname {name}"));

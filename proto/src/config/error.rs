@@ -48,9 +48,11 @@ impl ConfigError {
     pub(super) fn unknown(name: &str) -> ConfigError {
         let name = clip(name);
         let lower = name.to_ascii_lowercase();
+        // Open MPI's tcp has its ports' parameters once for each family.
+        let lower = lower.trim_end_matches("_v4").trim_end_matches("_v6");
         let suggestion = TABLE
             .iter()
-            .filter_map(|parameter| Some((nearness(&lower, parameter.name())?, parameter.name())))
+            .filter_map(|parameter| Some((nearness(lower, parameter.name())?, parameter.name())))
             .min()
             .map(|(_, known)| known);
         ConfigError::Unknown { name, suggestion }

@@ -5,6 +5,9 @@ use alloc::vec::Vec;
 use core::fmt;
 use core::net::IpAddr;
 
+/// That of an alternative name; an interface's first has at most 15 bytes.
+const LONGEST_NAME: usize = 127;
+
 /// An interface name or a subnet, from `if_include` or `if_exclude`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct InterfaceFilter(Pattern);
@@ -58,7 +61,9 @@ impl Pattern {
 /// separators than the comma are turned away, since they would silently match nothing.
 pub(super) fn is_interface_name(name: &str) -> bool {
     let is_plain = |c: char| c.is_alphanumeric() || "-_.:@+".contains(c);
-    name.len() < 16 && name.chars().all(is_plain) && name.chars().any(char::is_alphabetic)
+    name.len() <= LONGEST_NAME
+        && name.chars().all(is_plain)
+        && name.chars().any(char::is_alphabetic)
 }
 
 impl fmt::Display for InterfaceFilter {

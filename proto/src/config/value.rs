@@ -46,9 +46,10 @@ impl Kind {
             Kind::Size(min, max) | Kind::Count(min, max, _) => within(min, max, parse_size(&text)),
             Kind::Millis(min, max) => within(min, max, parse_millis(&text)),
             Kind::Switch => match text.as_str() {
-                "0" | "false" | "no" => Some(0),
-                "1" | "true" | "yes" => Some(1),
-                _ => None,
+                "false" | "f" | "no" | "n" | "disabled" => Some(0),
+                "true" | "t" | "yes" | "y" | "enabled" => Some(1),
+                // As in Open MPI.
+                number => number.parse::<i64>().ok().map(|number| u64::from(number != 0)),
             },
             Kind::Choice(words) => words.iter().position(|word| *word == text).map(|i| i as u64),
             Kind::Flags => within(0, u32::MAX.into(), parse_size(&text).or(parse_flags(&text))),
