@@ -53,6 +53,7 @@ mod addresses;
 mod bad_input;
 mod classic;
 mod commands;
+mod dials;
 mod faults;
 mod field;
 mod messages;
