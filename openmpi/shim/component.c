@@ -1,4 +1,5 @@
 /* The component's life cycle. */
+#include "counters.h"
 #include "engine.h"
 #include "module.h"
 #include "offer.h"
@@ -105,6 +106,7 @@ static mca_btl_base_module_t **init(int *count, bool progress_threads, bool mpi_
 static int register_parameters(void)
 {
     sctp_btl_list_parameters();
+    sctp_btl_register_counters();
     return OPAL_SUCCESS;
 }
 

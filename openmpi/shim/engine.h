@@ -20,6 +20,8 @@ typedef struct {
 
 /* src/lib.rs */
 void sctp_btl_list_parameters(void);
+void sctp_btl_list_counters(void (*declare)(const char *name, const char *help, bool is_level));
+uint64_t sctp_btl_counter(const char *name); /* 0 before the start and after the stop */
 void sctp_btl_start(uint32_t job, uint32_t rank, bool is_first_on_node); /* or ends the job */
 uint64_t sctp_btl_number(const char *parameter);
 const uint8_t *sctp_btl_card(size_t *size);

@@ -1,5 +1,6 @@
 //! Hands Open MPI's operations to the transport, and turns its events into upcalls.
 
+use crate::links::Links;
 use crate::peers::{Life, Peer, PeerNumber, Peers};
 use crate::token::Token;
 use crate::work::{LANE, Taken, Work};
@@ -32,7 +33,8 @@ pub(crate) enum Upcall {
 pub(crate) struct Engine {
     pub(crate) driver: Driver,
     pub(crate) card: Vec<u8>,
-    pub(crate) peers: Peers,
+    peers: Peers,
+    pub(crate) links: Links,
     /// The peers that have `copied` sends.
     unwritten: Vec<PeerNumber>,
     one_sided: HashMap<OpId, (Token, Option<RegionId>)>,
@@ -81,6 +83,7 @@ impl Engine {
             card: driver.card().to_bytes(),
             driver,
             peers: Peers::default(),
+            links: Links::default(),
             unwritten: Vec::new(),
             one_sided: HashMap::new(),
             batched: 0,
@@ -210,7 +213,12 @@ impl Engine {
                 let number = self.peers.meet(peer, name);
                 self.peer_changed(number, change);
             }
-            Event::Path { address, state, .. } => log::info!("the path to {address} is {state:?}"),
+            Event::Path { peer, address, state, .. } => {
+                if let Some(number) = self.peers.find(peer) {
+                    let (transport, peer) = (self.driver.transport(), &self.peers[number]);
+                    self.links.path_changed(transport, peer, address.ip(), state);
+                }
+            }
             Event::Rejected { remote: Some(remote), fault, .. } => {
                 log::info!("ended a connection from {remote}: {fault}");
             }
@@ -295,19 +303,23 @@ impl Engine {
     /// None of these matters by itself: a peer may leave long before we do, and only an operation
     /// that fails shows that it was still needed.
     fn peer_changed(&mut self, number: PeerNumber, change: PeerChange) {
-        let name = self.peers[number].name;
+        let (transport, peer) = (self.driver.transport(), &self.peers[number]);
+        let name = peer.name;
         match change {
             PeerChange::Connected { carrier, resumed, .. } => {
                 let again = if resumed { " again" } else { "" };
                 log::info!("peer {name} is connected{again} over {carrier}");
+                self.links.connected(transport, peer);
             }
-            PeerChange::Lost(fault) => log::info!("peer {name}: {fault}; dialling again"),
+            PeerChange::Lost(fault) => self.links.disconnected(transport, peer, fault),
             PeerChange::Restarted => log::info!("peer {name} gave up on us, and is back"),
             PeerChange::Closed => {
+                self.links.ended(peer);
                 self.finalized(number);
                 self.settle_backlog(number);
             }
             PeerChange::Failed(failure) => {
+                self.links.ended(peer);
                 let told = self.upcalls.iter_mut().find_map(|upcall| match upcall {
                     Upcall::GiveUp(whom, text) if *whom == name => Some(text),
                     _ => None,

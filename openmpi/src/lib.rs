@@ -3,7 +3,9 @@
 //! A panic cannot leave an `extern "C"` function: it prints its message and aborts the process,
 //! and the launcher then ends the job.
 
+mod counters;
 mod engine;
+mod links;
 mod logger;
 mod memory;
 mod parameters;
@@ -36,6 +38,22 @@ const LEAST_EAGER_LIMIT: usize = 64;
 #[unsafe(no_mangle)]
 extern "C" fn sctp_btl_list_parameters() {
     parameters::declare();
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn sctp_btl_list_counters(declare: extern "C" fn(*const c_char, *const c_char, bool)) {
+    for counter in counters::COUNTERS {
+        let [name, help] = [counter.name, counter.help].map(shim::c_text);
+        declare(name.as_ptr(), help.as_ptr(), counter.is_level);
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn sctp_btl_counter(name: *const c_char) -> u64 {
+    // SAFETY: lent for this call.
+    let name = unsafe { CStr::from_ptr(name) }.to_string_lossy();
+    let all = if_started(|engine| counters::read(engine)).unwrap_or_default();
+    all.into_iter().find(|(each, _)| *each == name).map_or(0, |(_, value)| value)
 }
 
 /// A later MPI session listens here too: other nodes' launchers keep the first card that they saw.
@@ -128,8 +146,11 @@ extern "C" fn sctp_btl_progress() -> c_int {
 
 #[unsafe(no_mangle)]
 extern "C" fn sctp_btl_stop() {
-    let engine = progress::replace(None).map(Progress::into_inner);
-    if let Some(Err(error)) = engine.map(|mut engine| engine.driver.close(GOODBYE_LIMIT)) {
+    let Some(mut engine) = progress::replace(None).map(Progress::into_inner) else { return };
+    if parameters::is_on(engine.driver.transport().config(), "summary") {
+        shim::say(shim::ALWAYS, &counters::summary(&mut engine));
+    }
+    if let Err(error) = engine.driver.close(GOODBYE_LIMIT) {
         shim::say(shim::ALWAYS, &format!("cannot say goodbye: {error}"));
     }
 }

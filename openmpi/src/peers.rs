@@ -9,7 +9,7 @@ use std::fmt;
 use std::ops::{Index, IndexMut};
 
 /// What the shim calls a peer. Unlike a `PeerId`, it fits an endpoint and never goes stale.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[repr(transparent)]
 pub(crate) struct PeerNumber(usize);
 
@@ -24,6 +24,7 @@ pub(crate) enum Life {
 
 #[derive(Debug)]
 pub(crate) struct Peer {
+    pub(crate) number: PeerNumber,
     pub(crate) id: PeerId,
     pub(crate) name: Name,
     /// Empty until Open MPI adds it.
@@ -57,6 +58,7 @@ impl Peers {
             match self.all.get_mut(number.0) {
                 Some(peer) => peer.id = id,
                 None => self.all.push(Peer {
+                    number,
                     id,
                     name,
                     host: String::new(),

@@ -1,4 +1,4 @@
-//! Calls into the C half. Only `say` may run under the lock: Open MPI calls straight back.
+//! Calls into the C half. Only those that say may run under the lock: Open MPI calls straight back.
 
 use crate::peers::PeerNumber;
 use sctp_btl_epoll::Name;
@@ -9,6 +9,7 @@ unsafe extern "C" {
     fn sctp_btl_shim_given(parameter: *const c_char) -> *const c_char;
     fn sctp_btl_shim_deliver(from: PeerNumber, tag: u8, data: *const u8, size: usize);
     fn sctp_btl_shim_say(verbosity: c_int, text: *const c_char);
+    fn sctp_btl_shim_say_with_time(text: *const c_char);
     fn sctp_btl_shim_give_up(job: u32, rank: u32, text: *const c_char);
     fn sctp_btl_shim_fail(text: *const c_char) -> !;
 }
@@ -18,7 +19,7 @@ pub(crate) const ALWAYS: c_int = 0;
 /// The verbosity of what `btl_base_verbose` adds.
 pub(crate) const VERBOSE: c_int = 1;
 
-fn c_text(text: &str) -> CString {
+pub(crate) fn c_text(text: &str) -> CString {
     CString::new(text.replace('\0', "")).expect("it holds no NUL")
 }
 
@@ -45,6 +46,11 @@ pub(crate) fn deliver(from: PeerNumber, tag: u8, data: &[u8]) {
 pub(crate) fn say(verbosity: c_int, text: &str) {
     // SAFETY: a C string, read only during the call.
     unsafe { sctp_btl_shim_say(verbosity, c_text(text).as_ptr()) }
+}
+
+pub(crate) fn say_with_time(text: &str) {
+    // SAFETY: a C string, read only during the call.
+    unsafe { sctp_btl_shim_say_with_time(c_text(text).as_ptr()) }
 }
 
 /// Prints the text and tells the PML, which ends the job unless that can outlive the peer.
