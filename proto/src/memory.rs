@@ -2,13 +2,16 @@
 
 use alloc::boxed::Box;
 use alloc::vec::Vec;
+use bytes::{Bytes, BytesMut};
 use core::any::Any;
 use core::fmt;
-use core::ops::BitOr;
+use core::ops::{BitOr, Range};
 
 /// Memory that can be registered. Its length must not change while it is.
 ///
-/// Override the atomics if other threads or processes use the same words. The transport has
+/// If other threads or processes use the memory meanwhile, override all but the first two methods.
+/// The transport then borrows only the bytes that an operation moves, and calls
+/// [`bytes_mut`](Self::bytes_mut) only for [`Transport::memory`](crate::Transport::memory). It has
 /// checked that the eight bytes at `offset` exist, but not that they are aligned.
 pub trait Memory: Any + Send {
     /// All of it.
@@ -17,19 +20,42 @@ pub trait Memory: Any + Send {
     /// All of it, for writing.
     fn bytes_mut(&mut self) -> &mut [u8];
 
+    /// Its length.
+    fn byte_len(&self) -> usize {
+        self.bytes().len()
+    }
+
+    /// The bytes of `range`, which lies inside it.
+    fn bytes_at(&self, range: Range<usize>) -> &[u8] {
+        &self.bytes()[range]
+    }
+
+    /// The bytes of `range`, which lies inside it, for writing.
+    fn bytes_at_mut(&mut self, range: Range<usize>) -> &mut [u8] {
+        &mut self.bytes_mut()[range]
+    }
+
+    /// If so, it takes no put, atomic or get's result, whatever rights it is registered with.
+    fn is_read_only(&self) -> bool {
+        false
+    }
+
     /// Adds to the word at `offset`, in host order and wrapping, and returns its old value.
     fn fetch_add(&mut self, offset: usize, value: u64) -> u64 {
-        update_word(self.bytes_mut(), offset, |old| old.wrapping_add(value))
+        update_word(self.bytes_at_mut(offset..offset + 8), |old| old.wrapping_add(value))
     }
 
     /// Stores `new` in the word at `offset` if it holds `expected`, and returns its old value.
     fn compare_swap(&mut self, offset: usize, expected: u64, new: u64) -> u64 {
-        update_word(self.bytes_mut(), offset, |old| if old == expected { new } else { old })
+        update_word(
+            self.bytes_at_mut(offset..offset + 8),
+            |old| if old == expected { new } else { old },
+        )
     }
 }
 
-fn update_word(bytes: &mut [u8], offset: usize, update: impl FnOnce(u64) -> u64) -> u64 {
-    let word = bytes[offset..].first_chunk_mut().expect("the word lies inside the memory");
+fn update_word(bytes: &mut [u8], update: impl FnOnce(u64) -> u64) -> u64 {
+    let word = bytes.first_chunk_mut().expect("the word lies inside the memory");
     let old = u64::from_ne_bytes(*word);
     *word = update(old).to_ne_bytes();
     old
@@ -48,11 +74,26 @@ macro_rules! slice_memory {
         }
     )*};
 }
-slice_memory!(Vec<u8>, Box<[u8]>);
+slice_memory!(Vec<u8>, Box<[u8]>, BytesMut);
+
+/// Shared bytes, which are served without a copy. None of them is there for writing.
+impl Memory for Bytes {
+    fn bytes(&self) -> &[u8] {
+        self
+    }
+
+    fn bytes_mut(&mut self) -> &mut [u8] {
+        &mut []
+    }
+
+    fn is_read_only(&self) -> bool {
+        true
+    }
+}
 
 impl fmt::Debug for dyn Memory {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Memory").field("len", &self.bytes().len()).finish()
+        f.debug_struct("Memory").field("len", &self.byte_len()).finish()
     }
 }
 

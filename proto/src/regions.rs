@@ -6,6 +6,7 @@ use crate::ids::RegionId;
 use crate::memory::{Memory, Rights, Span};
 use alloc::boxed::Box;
 use alloc::collections::{BTreeSet, VecDeque};
+use core::ops::Range;
 use hashbrown::HashMap;
 use slotmap::{DefaultKey, SlotMap};
 
@@ -63,6 +64,11 @@ impl Regions {
         Ok(&mut *region.memory)
     }
 
+    /// How many bytes of a registered region a get may write.
+    pub(crate) fn room(&mut self, id: RegionId) -> Result<u64, Stale> {
+        self.registered(id).map(|it| if it.is_read_only() { 0 } else { it.byte_len() as u64 })
+    }
+
     /// The region that `key` opens for `span`, in an operation that goes as far as `reach`.
     pub(crate) fn open(
         &self,
@@ -72,11 +78,12 @@ impl Regions {
         reach: u64,
     ) -> Result<RegionId, Refusal> {
         let id = *self.by_key.get(&key).ok_or(Refusal::WrongKey)?;
-        if !self.slots[id.0].rights.contains(needed) {
+        let Region { rights, memory, .. } = &self.slots[id.0];
+        if !rights.contains(needed) || needed != Rights::READ && memory.is_read_only() {
             return Err(Refusal::MissingRights);
         }
         let end = span.end().ok_or(Refusal::Overflow)?;
-        if end.max(reach) > self.bytes(id).len() as u64 {
+        if end.max(reach) > memory.byte_len() as u64 {
             return Err(Refusal::OutOfBounds);
         }
         Ok(id)
@@ -93,8 +100,8 @@ impl Regions {
     }
 
     /// `id` must be registered or pinned, here and below.
-    pub(crate) fn bytes(&self, id: RegionId) -> &[u8] {
-        self.slots[id.0].memory.bytes()
+    pub(crate) fn bytes(&self, id: RegionId, range: Range<usize>) -> &[u8] {
+        self.slots[id.0].memory.bytes_at(range)
     }
 
     pub(crate) fn memory(&mut self, id: RegionId) -> &mut dyn Memory {

@@ -336,7 +336,7 @@ impl Transport {
         into: RegionId,
         into_spans: &[Span],
     ) -> Result<OpId, SendError> {
-        let len = self.region(into)?.bytes().len() as u64;
+        let len = self.regions().room(into)?;
         if into_spans.iter().any(|span| span.end().is_none_or(|end| end > len)) {
             return Err(SendError::BadSegments);
         }

@@ -4,6 +4,7 @@ pub(crate) mod error;
 pub(crate) mod filter;
 #[cfg(feature = "arbitrary")]
 mod generate;
+mod setters;
 pub(crate) mod store;
 pub(crate) mod table;
 pub(crate) mod typed;

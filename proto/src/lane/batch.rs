@@ -100,6 +100,11 @@ impl Batch {
         })
     }
 
+    /// Each message's tag and bytes, which outlive the batch as those of [`keep`](Self::keep) do.
+    pub fn owned(&self) -> impl ExactSizeIterator<Item = (u8, Bytes)> {
+        self.iter().map(|message| (message.tag, self.keep(message.data)))
+    }
+
     /// Keeps part of a message without a copy, which pins the whole buffer that it was read into.
     /// Bytes from elsewhere are copied.
     pub fn keep(&self, data: &[u8]) -> Bytes {

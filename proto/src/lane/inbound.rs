@@ -75,12 +75,14 @@ impl Sink {
         len: usize,
         store: &'a mut Store,
     ) -> Option<&'a mut [u8]> {
-        let all = match &mut self.target {
-            Target::Nowhere => return None,
-            Target::Buffer(buffer) | Target::Posted(buffer) => &mut buffer[..],
-            Target::Region(region) => store.regions.memory(*region).bytes_mut(),
-        };
-        Some(&mut all[self.at..][..len])
+        match &mut self.target {
+            Target::Nowhere => None,
+            Target::Buffer(buffer) | Target::Posted(buffer) => Some(&mut buffer[self.at..][..len]),
+            Target::Region(_) if len == 0 => Some(&mut []),
+            Target::Region(region) => {
+                Some(store.regions.memory(*region).bytes_at_mut(self.at..self.at + len))
+            }
+        }
     }
 
     pub(crate) fn advance(&mut self, len: usize) {

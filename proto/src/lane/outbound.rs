@@ -174,7 +174,7 @@ impl Outbound {
         let all = match &chunk.data {
             Data::Packed(bytes) => bytes,
             Data::Shared(bytes) => &bytes[..],
-            Data::Region(region, range) => &regions.bytes(*region)[range.clone()],
+            Data::Region(region, range) => regions.bytes(*region, range.clone()),
         };
         &all[(range.start - chunk.start) as usize..(range.end - chunk.start) as usize]
     }

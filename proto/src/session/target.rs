@@ -108,7 +108,7 @@ fn reply_from(
     let replies = start_reply(lanes, status_code(Ok(())), span.len, cx)?;
     if span.len < LEAST_IN_PLACE {
         let buffer = replies.append(range.len(), &mut cx.store);
-        buffer.extend_from_slice(&cx.store.regions.bytes(region)[range]);
+        buffer.extend_from_slice(cx.store.regions.bytes(region, range));
     } else {
         cx.store.regions.pin(region);
         replies.push(Data::Region(region, range), &mut cx.store);

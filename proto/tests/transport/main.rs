@@ -10,4 +10,5 @@ mod messages;
 mod net;
 mod parameters;
 mod regions;
+mod runtimes;
 mod solo;
