@@ -27,7 +27,7 @@ use sctp_btl_proto::Time;
 use sctp_btl_proto::io::Input;
 use std::any::Any;
 use std::ops::{Deref, DerefMut};
-use std::os::fd::{AsRawFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
@@ -53,6 +53,11 @@ pub trait Driven: Send + 'static {
     /// It may take events or leave them. Messages that are left are acknowledged, and their sender
     /// goes on until its credit is spent, so leaving them is what keeps memory bounded.
     fn turned(&mut self, result: io::Result<()>);
+
+    /// When the state wants a turn for timers of its own, on the driver's clock.
+    fn deadline(&self) -> Option<Time> {
+        None
+    }
 }
 
 /// Leaves every event for the program.
@@ -131,6 +136,11 @@ impl<S: Driven> Progress<S> {
         self.shared.lock()
     }
 
+    /// Makes every current [`wait`](Guard::wait) return, or else the next one. It takes no lock.
+    pub fn wake(&self) {
+        self.shared.bells[Sleeper::Leader as usize].ring();
+    }
+
     /// Ends the thread and gives the state back.
     pub fn into_inner(self) -> S {
         let shared = self.shared.clone();
@@ -203,6 +213,15 @@ impl<'a, S: Driven> Guard<'a, S> {
         self.turn_once();
     }
 
+    /// Writes what is queued. A failure goes to [`Driven::turned`], as do events that this causes.
+    #[inline]
+    pub(crate) fn flush(&mut self) {
+        let result = self.driver().flush();
+        if result.is_err() || self.driver().transport().has_events() {
+            self.turned(result);
+        }
+    }
+
     /// Holds off the thread as [`turn`](Self::turn) does, for a caller that turns the driver by
     /// its own means. Merely taking the lock does not, as a program that only sends reads nothing.
     #[inline]
@@ -273,11 +292,12 @@ impl<'a, S: Driven> Guard<'a, S> {
         // No peer should wait for an acknowledgement while we sleep.
         let _ = driver.transport().handle(now, Input::Idle);
         let is_calm = driver.flush().is_ok() && driver.transport().has_events() == had_events;
-        let rest = if is_calm { rest(driver) } else { Some(Duration::ZERO) };
+        let rest = if is_calm { rest(&mut locked.state) } else { Some(Duration::ZERO) };
+        let driver = locked.state.driver();
         let limit = limit.into_iter().chain(rest).min();
         let mut watched = mem::take(&mut locked.watched);
         match descriptor(driver) {
-            Some(epoll) => watched.push(sys::watch(epoll, true, false)),
+            Some(epoll) => watched.push(sys::watch(epoll.as_raw_fd(), true, false)),
             None => watched.extend(
                 driver.interests().map(|(fd, to)| sys::watch(fd.as_raw_fd(), to.read, to.write)),
             ),
@@ -296,8 +316,8 @@ impl<'a, S: Driven> Guard<'a, S> {
     fn tell_sleepers(&mut self) {
         let sleeper = if self.locked().has_leader { Sleeper::Leader } else { Sleeper::Thread };
         let Some(until) = self.locked().asleep[sleeper as usize] else { return };
-        let driver = self.driver();
-        let is_sooner = rest(driver).is_some_and(|rest| driver.now() + rest < until);
+        let (rest, driver) = (rest(&mut **self), self.driver());
+        let is_sooner = rest.is_some_and(|rest| driver.now() + rest < until);
         if is_sooner || descriptor(driver).is_none() {
             self.ring(sleeper);
         }
@@ -305,19 +325,21 @@ impl<'a, S: Driven> Guard<'a, S> {
 }
 
 /// The one descriptor that stands for all of a driver's, if it has one.
-pub(crate) fn descriptor<R: Readiness>(driver: &Driver<R>) -> Option<RawFd> {
-    (driver as &dyn Any).downcast_ref::<sctp_btl_epoll::Driver>().map(AsRawFd::as_raw_fd)
+pub(crate) fn descriptor<R: Readiness>(driver: &Driver<R>) -> Option<BorrowedFd<'_>> {
+    (driver as &dyn Any).downcast_ref::<sctp_btl_epoll::Driver>().map(AsFd::as_fd)
 }
 
 /// How long a level-triggered watcher may sleep, whatever events are left.
-fn rest<R: Readiness>(driver: &mut Driver<R>) -> Option<Duration> {
-    match driver.timeout() {
+pub(crate) fn rest(state: &mut impl Driven) -> Option<Duration> {
+    let (deadline, driver) = (state.deadline(), state.driver());
+    let limit = match driver.timeout() {
         Some(Duration::ZERO) if !driver.transport().has_output() => {
             let due = driver.transport().poll_timeout();
             Some(due.map_or(RECHECK, |due| due.since(driver.now()).min(RECHECK)))
         }
         limit => limit,
-    }
+    };
+    limit.into_iter().chain(deadline.map(|deadline| deadline.since(driver.now()))).min()
 }
 
 impl<S: Driven> Drop for Guard<'_, S> {

@@ -61,3 +61,19 @@ pub(crate) fn with_signals_blocked<T>(spawn: impl FnOnce() -> T) -> T {
     unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), ptr::null_mut()) };
     spawned
 }
+
+#[cfg(feature = "tokio")]
+pub(crate) fn is_readable(fd: RawFd) -> bool {
+    // SAFETY: the kernel reads and writes one entry, which outlives the call.
+    unsafe { libc::poll(&mut watch(fd, true, false), 1, 0) != 0 }
+}
+
+/// Has the current tokio runtime watch `fd` for reading.
+#[cfg(feature = "tokio")]
+pub(crate) fn register(
+    fd: std::os::fd::OwnedFd,
+) -> io::Result<tokio::io::unix::AsyncFd<std::os::fd::OwnedFd>> {
+    use tokio::io::{Interest, unix::AsyncFd};
+    // SAFETY: the descriptor is owned, and nothing replaces it while it is registered.
+    Ok(unsafe { AsyncFd::register_with_interest(fd, Interest::READABLE) }?)
+}

@@ -1,0 +1,140 @@
+//! Processes that know one address, their rank and the key find each other.
+//!
+//! [`Node::join`](crate::Node::join) is all that a user of the handle needs. This module does the
+//! same for a bare [`Driver`], with no executor and no thread.
+
+mod error;
+mod head;
+mod member;
+mod note;
+mod post;
+mod rendezvous;
+
+pub use error::JoinError;
+pub use post::TAG;
+pub use rendezvous::Rendezvous;
+pub(crate) use rendezvous::random_token;
+
+use sctp_btl_driver::settings::Address;
+use sctp_btl_driver::{BindError, Driver, Readiness};
+use sctp_btl_proto::{Auth, Card, Config, Event, Name, PeerChange};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
+use std::time::Duration;
+
+/// How long a process that failed to join takes to tell the others.
+pub(crate) const GOODBYE: Duration = Duration::from_secs(2);
+
+/// A job that a bare driver has joined.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Joined {
+    /// Every rank's card, in order. The others' have been added to the transport.
+    pub cards: Vec<Card>,
+    /// The messages and the ranks' changes that came meanwhile. Handle these before the driver's next event.
+    pub events: Vec<Event>,
+    /// Keep it going for ranks that restart to join again, or else drop it.
+    pub rendezvous: Rendezvous,
+}
+
+/// Binds a driver that can join at `head`, which is `host:port` or several joined by commas, and
+/// gives the addresses that `head` stands for. It may block on the name service.
+///
+/// Rank 0 listens on `head`. The others listen on the interfaces that `config` selects, or on
+/// loopback if `head` is there.
+///
+/// # Errors
+/// The address is malformed or does not resolve, or the driver cannot listen.
+pub fn bind<R: Readiness>(
+    config: Config,
+    name: Name,
+    auth: Auth,
+    head: &str,
+) -> Result<(Driver<R>, Vec<SocketAddr>), JoinError> {
+    let mut head = head.parse::<Address>()?.resolve()?;
+    // A name such as localhost also resolves to a family that may be turned off.
+    let is_enabled = |address: &SocketAddr| match address.ip() {
+        IpAddr::V4(_) => config.disable_family() != Some(4),
+        IpAddr::V6(_) if config.disable_family() == Some(6) => false,
+        IpAddr::V6(ip) => !ip.is_loopback() || UdpSocket::bind((ip, 0)).is_ok(),
+    };
+    if head.iter().any(is_enabled) {
+        head.retain(is_enabled);
+    }
+    let loopback: [SocketAddr; 2] =
+        [(Ipv4Addr::LOCALHOST, 0).into(), (Ipv6Addr::LOCALHOST, 0).into()];
+    let own = match name.rank {
+        0 => head.clone(),
+        _ if !head.iter().all(|address| address.ip().is_loopback()) => Vec::new(),
+        _ => Vec::from_iter(
+            loopback.into_iter().filter(|own| head.iter().any(|it| it.is_ipv4() == own.is_ipv4())),
+        ),
+    };
+    match Driver::bind_to(config, name, auth, &own) {
+        Err(error) if name.rank == 0 && is_in_use(&error) => Err(JoinError::HeadAddress(error)),
+        driver => Ok((driver?, head)),
+    }
+}
+
+/// Turns `driver` until all `ranks` processes have found each other through rank 0, which listens
+/// on `head`. They may start in any order, within `peer_timeout` of each other.
+///
+/// The driver must have sent nothing yet. Its sends on lane 0 are numbered after those of joining.
+///
+/// # Errors
+/// The error names a rank that is missing or doubled. The driver has then been closed.
+pub fn join<R: Readiness>(
+    driver: &mut Driver<R>,
+    head: &[SocketAddr],
+    ranks: u32,
+) -> Result<Joined, JoinError> {
+    gather(driver, head, ranks).inspect_err(|_| _ = driver.close(GOODBYE))
+}
+
+fn gather<R: Readiness>(
+    driver: &mut Driver<R>,
+    head: &[SocketAddr],
+    ranks: u32,
+) -> Result<Joined, JoinError> {
+    let (now, job) = (driver.now(), driver.card().name().job);
+    let mut rendezvous = Rendezvous::new(driver.transport(), head, ranks, now)?;
+    let (mut cards, mut events, mut paused) = (None, Vec::new(), Vec::new());
+    loop {
+        cards = rendezvous.take_outcome().transpose()?.or(cards);
+        if let Some(cards) = cards.take_if(|_| rendezvous.is_quiet()) {
+            paused.into_iter().for_each(|peer| _ = driver.transport().unpause(peer));
+            return Ok(Joined { cards, events, rendezvous });
+        }
+        driver.turn(rendezvous.deadline().map(|deadline| deadline.since(driver.now())))?;
+        while let Some(mut event) = driver.poll_event() {
+            rendezvous.observe(&event);
+            match &mut event {
+                Event::Messages(batch) => {
+                    batch.retain_tags(|tag| tag != TAG);
+                    if batch.is_empty() {
+                        continue;
+                    }
+                    // It has joined already, and must not fill our memory. Rank 0 has more to say.
+                    if batch.name().rank != 0 && driver.transport().pause(batch.peer()).is_ok() {
+                        paused.push(batch.peer());
+                    }
+                }
+                Event::Peer { name, change, .. } if name.job == job && name.rank < ranks => {
+                    // What came before its present session no longer matters.
+                    if matches!(change, PeerChange::Connected { resumed: false, .. }) {
+                        events.retain(
+                            |it| !matches!(it, Event::Peer { name: old, .. } if old == name),
+                        );
+                    }
+                }
+                _ => continue,
+            }
+            events.push(event);
+        }
+        let now = driver.now();
+        rendezvous.advance(driver.transport(), now);
+    }
+}
+
+fn is_in_use(error: &BindError) -> bool {
+    matches!(error, BindError::Listen { cause, .. } if cause.kind() == std::io::ErrorKind::AddrInUse)
+}

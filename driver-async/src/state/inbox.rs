@@ -1,0 +1,102 @@
+//! What has arrived and waits for `recv`.
+
+use super::bond::Bond;
+use super::frame::{Key, Offer, Subject};
+use bytes::Bytes;
+use event_listener::{Event, IntoNotification};
+use sctp_btl_proto::Config;
+use std::collections::VecDeque;
+
+/// With less, a few restarts of peers could use up a small `memory_limit`.
+const LEAST_FOR_ORPHANS: u64 = 64 << 20;
+
+#[derive(Debug)]
+pub(crate) enum Item {
+    Message { lane: u8, tag: u8, data: Bytes },
+    Call { key: Key, data: Bytes },
+    Stream { index: usize },
+}
+
+impl Item {
+    pub(crate) fn new(lane: u8, key: Key, subject: Subject, data: Bytes) -> Item {
+        match subject {
+            Subject::Message { tag } => Item::Message { lane, tag, data },
+            _ => Item::Call { key, data },
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Arrival {
+    pub(crate) bond: Bond,
+    pub(crate) item: Item,
+    /// The length that it was charged to its sender's window for.
+    pub(crate) charged: u64,
+    /// Its share of the room for fetched bodies.
+    pub(crate) fetched: u64,
+}
+
+/// An offered message or request, from its offer until it has been fetched.
+#[derive(Debug)]
+pub(crate) struct Fetch {
+    pub(crate) bond: Bond,
+    pub(crate) lane: u8,
+    pub(crate) key: Key,
+    pub(crate) subject: Subject,
+    pub(crate) offer: Offer,
+}
+
+#[derive(Debug)]
+pub(crate) struct Inbox {
+    arrivals: VecDeque<Arrival>,
+    pub(crate) arrived: Event,
+    offered: VecDeque<Fetch>,
+    /// Bytes of bodies that are being fetched, or have been and are not taken.
+    fetched: u64,
+    /// What lives that have ended left unread, as their windows counted it.
+    pub(crate) orphaned: u64,
+    share: u64,
+}
+
+impl Inbox {
+    pub(crate) fn new(config: &Config) -> Inbox {
+        let (arrivals, arrived, offered) = Default::default();
+        let share = config.memory_limit() / 4;
+        Inbox { arrivals, arrived, offered, fetched: 0, orphaned: 0, share }
+    }
+
+    pub(crate) fn push(&mut self, arrival: Arrival) {
+        self.arrivals.push_back(arrival);
+        self.arrived.notify(1.additional());
+    }
+
+    pub(crate) fn pop(&mut self) -> Option<Arrival> {
+        let arrival = self.arrivals.pop_front()?;
+        self.fetched -= arrival.fetched;
+        Some(arrival)
+    }
+
+    pub(crate) fn is_overgrown(&self) -> bool {
+        self.orphaned > self.share.max(LEAST_FOR_ORPHANS)
+    }
+
+    pub(crate) fn offer(&mut self, fetch: Fetch) {
+        self.offered.push_back(fetch);
+    }
+
+    /// The next offer that there is room for. One is always let in, however large.
+    pub(crate) fn admit(&mut self) -> Option<Fetch> {
+        let Fetch { offer, bond, .. } = self.offered.front()?;
+        let fits = self.fetched == 0 || self.fetched.saturating_add(offer.len) <= self.share;
+        if !fits && bond.end().is_none() {
+            return None;
+        }
+        self.fetched += offer.len;
+        self.offered.pop_front()
+    }
+
+    /// An admitted offer will not arrive after all.
+    pub(crate) fn abandon(&mut self, fetch: &Fetch) {
+        self.fetched -= fetch.offer.len;
+    }
+}

@@ -1,0 +1,9 @@
+//! The crate as its users see it, on real sockets and on the simulator.
+
+mod hosts;
+mod join;
+mod lives;
+mod operations;
+mod progress;
+mod support;
+mod threads;
