@@ -50,12 +50,6 @@ pub(crate) fn cards(common: &Common, path: &Path, rank: u32) -> Result<Vec<Card>
         .collect())
 }
 
-/// Every rank's card, from a peers file that lists `rank` and at least one other.
-pub(crate) fn read_cards(path: &Path, rank: u32) -> Result<Vec<Card>> {
-    let ranks = read_peers(path, rank)?.resolve()?.into_iter().zip(0..);
-    Ok(ranks.map(|(addresses, rank)| Card::new(name(rank), addresses)).collect())
-}
-
 fn read_peers(path: &Path, rank: u32) -> Result<PeersFile> {
     let file = PeersFile::read(path)?;
     let (last, path) = (file.addresses().len() - 1, path.display());

@@ -6,12 +6,16 @@ mod plan;
 mod rank;
 mod tally;
 
+use crate::exit::usage;
 use crate::options::{self, Common};
 use crate::progress::Progress;
-use crate::{job, local};
-use anyhow::{Result, ensure};
+use crate::{job, local, names};
+use anyhow::{Context, Result, ensure};
 use plan::Plan;
-use sctp_btl_driver::{Readiness, survey};
+use sctp_btl_async::join::join;
+use sctp_btl_driver::settings::Address;
+use sctp_btl_driver::{Driver, Readiness, survey};
+use sctp_btl_poll::{Card, Event, Wire};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use tally::{Summary, Tally};
@@ -19,8 +23,9 @@ use tally::{Summary, Tally};
 const GOODBYE_AFTER_FAILURE: Duration = Duration::from_millis(500);
 
 #[derive(Debug, clap::Args)]
+#[command(group(clap::ArgGroup::new("job").args(["peers", "join"])))]
 pub(crate) struct Args {
-    /// How many local processes to start
+    /// How many local processes to start, or with --join how many the job has
     #[arg(long, value_name = "N", default_value = "4", conflicts_with = "peers")]
     #[arg(value_parser = clap::value_parser!(u32).range(2..=1024))]
     procs: u32,
@@ -33,14 +38,20 @@ pub(crate) struct Args {
     /// Be one process of a job across hosts, whose `RANK ADDR` lines are in this file
     #[arg(long, value_name = "FILE", requires = "rank")]
     peers: Option<PathBuf>,
-    /// This process's rank in the peers file
-    #[arg(long, value_name = "R", requires = "peers")]
+    /// Be one process of a job across hosts, whose rank 0 listens on this host:port
+    #[arg(long, value_name = "ADDR", requires_all = ["rank", "procs"])]
+    join: Option<Address>,
+    /// This process's rank, with --peers or --join
+    #[arg(long, value_name = "R", requires = "job")]
     rank: Option<u32>,
 }
 
 pub(crate) fn run(common: &Common, args: &Args) -> Result<()> {
+    if let Some((head, rank)) = args.join.as_ref().zip(args.rank) {
+        return with_driver!(common, joined(common, args, head, rank));
+    }
     match (args.peers.as_deref().zip(args.rank), common.child) {
-        (Some((path, rank)), _) => with_driver!(common, across_hosts(common, args, path, rank)),
+        (Some((path, rank)), _) => with_driver!(common, listed(common, args, path, rank)),
         (None, Some(rank)) => with_driver!(common, child(common, args, rank)),
         (None, None) => parent(common, args),
     }
@@ -67,7 +78,8 @@ fn child<R: Readiness>(common: &Common, args: &Args, rank: u32) -> Result<()> {
     let cards = local::all_gather(&driver.card().to_string())?;
     let cards: Vec<_> = cards.iter().map(|card| card.parse()).collect::<Result<_, _>>()?;
     let mut tally = Tally::default();
-    let outcome = match rank::run(&mut driver, &cards, plan, &mut tally, local::report) {
+    let outcome = match rank::run(&mut driver, &cards, Vec::new(), plan, &mut tally, local::report)
+    {
         Ok(()) => rank::close(driver, &mut tally),
         Err(error) => {
             local::hold_until_exit(driver);
@@ -78,14 +90,45 @@ fn child<R: Readiness>(common: &Common, args: &Args, rank: u32) -> Result<()> {
     outcome
 }
 
-fn across_hosts<R: Readiness>(common: &Common, args: &Args, path: &Path, rank: u32) -> Result<()> {
-    let cards = job::read_cards(path, rank)?;
+fn listed<R: Readiness>(common: &Common, args: &Args, path: &Path, rank: u32) -> Result<()> {
+    let cards = job::cards(common, path, rank)?;
     let plan = Plan::new(args, common.config())?;
-    let mut driver = job::bind_card::<R>(common, &cards[rank as usize])?;
+    let driver = job::bind_card::<R>(common, &cards[rank as usize])?;
+    across_hosts(common, args, plan, driver, &cards, Vec::new())
+}
+
+fn joined<R: Readiness>(common: &Common, args: &Args, head: &Address, rank: u32) -> Result<()> {
+    if rank >= args.procs {
+        return Err(usage(format!("there is no rank {rank} in a job of {}", args.procs)));
+    }
+    if head.has_port_zero() {
+        return Err(usage(format!("cannot join at {head}: port 0 cannot be dialled")));
+    }
+    if common.config().wire() == Wire::Classic {
+        return Err(usage("--join needs btl_sctp_wire=native; use --peers"));
+    }
+    let plan = Plan::new(args, common.config())?;
+    let mut driver = match rank {
+        0 => job::listen::<R>(common, head).with_context(|| format!("rank 0 at {head}"))?,
+        _ => job::connect::<R>(common, rank, head)?.0,
+    };
+    let head = names::resolve_when_known(common.config(), [head])?.concat();
+    let job = join(&mut driver, &head, args.procs)?;
+    across_hosts(common, args, plan, driver, &job.cards, job.events)
+}
+
+fn across_hosts<R: Readiness>(
+    common: &Common,
+    args: &Args,
+    plan: Plan,
+    mut driver: Driver<R>,
+    cards: &[Card],
+    early: Vec<Event>,
+) -> Result<()> {
     let total = args.messages.saturating_mul(cards.len() as u64 - 1);
     let mut progress = Progress::new("messages", Some(total));
     let mut tally = Tally::default();
-    let outcome = rank::run(&mut driver, &cards, plan, &mut tally, |tally| {
+    let outcome = rank::run(&mut driver, cards, early, plan, &mut tally, |tally| {
         progress.set(tally.messages);
         Ok(())
     });

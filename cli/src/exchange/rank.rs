@@ -26,17 +26,20 @@ struct Rank {
     gone: BTreeMap<PeerId, anyhow::Error>,
 }
 
-/// Does this rank's part, calling `report` now and then.
+/// Does this rank's part, calling `report` now and then. The `early` events came while it joined.
 pub(super) fn run<R: Readiness>(
     driver: &mut Driver<R>,
     cards: &[Card],
+    early: Vec<Event>,
     plan: Plan,
     tally: &mut Tally,
     report: impl FnMut(&Tally) -> Result<()>,
 ) -> Result<()> {
     let start = Instant::now();
-    let outcome = Rank::new(driver.transport(), cards, plan)
-        .and_then(|mut rank| rank.work(driver, tally, report));
+    let outcome = Rank::new(driver.transport(), cards, plan).and_then(|mut rank| {
+        early.into_iter().try_for_each(|event| rank.handle(event, tally))?;
+        rank.work(driver, tally, report)
+    });
     tally.seconds = start.elapsed().as_secs_f64();
     outcome
 }
