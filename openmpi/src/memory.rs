@@ -1,6 +1,7 @@
 //! The program's memory, as the transport sees it.
 
 use sctp_btl_epoll::{Memory, Remote};
+use std::ops::Range;
 use std::ptr::NonNull;
 use std::slice;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
@@ -35,9 +36,15 @@ impl Loan {
         unsafe { slice::from_raw_parts(self.start.as_ptr(), self.len) }
     }
 
+    fn part(self, range: Range<usize>) -> Loan {
+        assert!(range.start <= range.end && range.end <= self.len, "the transport checks ranges");
+        // SAFETY: in bounds.
+        Loan { start: unsafe { self.start.add(range.start) }, len: range.len() }
+    }
+
     /// Changes a word with the processor's atomics, as other ranks of this node may do directly.
     fn update(&mut self, offset: usize, change: impl Fn(u64) -> Option<u64>) -> u64 {
-        let word = self.bytes_mut()[offset..][..size_of::<u64>()].as_mut_ptr().cast::<AtomicU64>();
+        let word = self.part(offset..offset + size_of::<u64>()).start.cast::<AtomicU64>().as_ptr();
         if word.is_aligned() {
             // SAFETY: in bounds and aligned.
             let (Ok(found) | Err(found)) = unsafe { &*word }.fetch_update(SeqCst, SeqCst, change);
@@ -52,14 +59,28 @@ impl Loan {
     }
 }
 
+/// Other threads and processes use the rest of a window meanwhile, so no slice may cover it all.
 impl Memory for Loan {
     fn bytes(&self) -> &[u8] {
-        self.as_static()
+        unreachable!("the transport asks for ranges")
     }
 
     fn bytes_mut(&mut self) -> &mut [u8] {
-        // SAFETY: valid by the contract of `new`.
-        unsafe { slice::from_raw_parts_mut(self.start.as_ptr(), self.len) }
+        unreachable!("the transport asks for ranges")
+    }
+
+    fn byte_len(&self) -> usize {
+        self.len
+    }
+
+    fn bytes_at(&self, range: Range<usize>) -> &[u8] {
+        self.part(range).as_static()
+    }
+
+    fn bytes_at_mut(&mut self, range: Range<usize>) -> &mut [u8] {
+        let part = self.part(range);
+        // SAFETY: valid by the contract of `new`, and these are the bytes of one operation.
+        unsafe { slice::from_raw_parts_mut(part.start.as_ptr(), part.len) }
     }
 
     fn fetch_add(&mut self, offset: usize, value: u64) -> u64 {
