@@ -6,6 +6,7 @@ use crate::pool::ReceivePool;
 use alloc::boxed::Box;
 use alloc::vec::Vec;
 use bytes::{Bytes, BytesMut};
+use core::ops::Range;
 use core::{fmt, mem};
 
 const HEADER: usize = 16;
@@ -265,6 +266,29 @@ impl Opener {
         }
     }
 
+    /// Opens a whole record at the start of `input` where it lies, which spares a buffer, and says
+    /// where its plaintext is. The record is [`OVERHEAD`] longer than that. `None` means that there
+    /// is no such record, and that `input` is untouched and for [`Opener::open`].
+    pub(crate) fn open_in_place(
+        &mut self,
+        input: &mut [u8],
+    ) -> Result<Option<Range<usize>>, Damaged> {
+        let Stage::Header { filled: 0, .. } = self.stage else { return Ok(None) };
+        let Some((header, rest)) = input.split_first_chunk_mut() else { return Ok(None) };
+        let header = RecordHeader(*header);
+        let (len, counter) = (header.plaintext_len(), header.counter());
+        let Some((body, rest)) = rest.split_at_mut_checked(len) else { return Ok(None) };
+        let Some(tag) = rest.first_chunk() else { return Ok(None) };
+        if !self.expects(header)
+            || self.keys.cipher(counter).decrypt_in_place(body, tag, &header.0).is_err()
+        {
+            self.stage = Stage::Failed;
+            return Err(Damaged);
+        }
+        self.replay.mark(counter);
+        Ok(Some(HEADER..HEADER + len))
+    }
+
     /// Whether part of a record has come, so that the input may not end here.
     pub(crate) fn is_mid_record(&self) -> bool {
         matches!(self.stage, Stage::Header { filled: 1.., .. } | Stage::Body { .. })
@@ -277,13 +301,17 @@ impl Opener {
         }
     }
 
+    fn expects(&self, header: RecordHeader) -> bool {
+        header.plaintext_len() <= MAX_PLAINTEXT && self.replay.allows(header.counter())
+    }
+
     fn begin_body(
         &mut self,
         header: RecordHeader,
         input: &mut &[u8],
         pool: &mut ReceivePool,
     ) -> Result<Option<Bytes>, Damaged> {
-        if header.plaintext_len() > MAX_PLAINTEXT || !self.replay.allows(header.counter()) {
+        if !self.expects(header) {
             return Err(Damaged);
         }
         let len = header.plaintext_len() + TAG;

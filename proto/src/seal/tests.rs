@@ -59,18 +59,42 @@ enum End {
     Rejected,
 }
 
-fn read(mut opener: Opener, stream: &[u8], cuts: &[usize]) -> (Vec<Vec<u8>>, End) {
-    let (mut texts, mut pool) = (Vec::new(), pool());
-    for mut piece in pieces(stream, cuts) {
-        loop {
-            match opener.open(&mut piece, &mut pool) {
-                Ok(Some(text)) => texts.push(text.to_vec()),
-                Ok(None) => break assert!(piece.is_empty()),
-                Err(Damaged) => return (texts, End::Rejected),
-            }
+/// What `opener` makes of `stream`, which must not depend on whether it opens in place.
+fn read(opener: impl Fn() -> Opener, stream: &[u8], cuts: &[usize]) -> (Vec<Vec<u8>>, End) {
+    let [outcome, in_place] = [false, true].map(|in_place| {
+        let (mut opener, mut texts) = (opener(), Vec::new());
+        let fed = pieces(stream, cuts)
+            .try_for_each(|piece| feed(&mut opener, &mut piece.to_vec(), in_place, &mut texts));
+        match fed {
+            Ok(()) if opener.is_mid_record() => (texts, End::MidRecord),
+            Ok(()) => (texts, End::Clean),
+            Err(Damaged) => (texts, End::Rejected),
         }
+    });
+    assert_eq!(outcome, in_place);
+    outcome
+}
+
+fn feed(
+    opener: &mut Opener,
+    mut piece: &mut [u8],
+    in_place: bool,
+    texts: &mut Vec<Vec<u8>>,
+) -> Result<(), Damaged> {
+    while !piece.is_empty() {
+        let used = if in_place && let Some(text) = opener.open_in_place(piece)? {
+            texts.push(piece[text.clone()].to_vec());
+            text.len() + OVERHEAD
+        } else {
+            let mut rest = &*piece;
+            let text = opener.open(&mut rest, &mut pool())?;
+            assert!(text.is_some() || rest.is_empty());
+            texts.extend(text.map(Vec::from));
+            piece.len() - rest.len()
+        };
+        piece = &mut piece[used..];
     }
-    (texts, if opener.is_mid_record() { End::MidRecord } else { End::Clean })
+    Ok(())
 }
 
 fn text(len: usize, seed: u8) -> Vec<u8> {
@@ -104,7 +128,7 @@ proptest! {
             stream.extend(&out[..sealed]);
             sent.extend(more_than_len[..len].chunks(MAX_PLAINTEXT).map(<[u8]>::to_vec));
         }
-        prop_assert_eq!(read(higher(ordered).1, &stream, &cuts), (sent, End::Clean));
+        prop_assert_eq!(read(|| higher(ordered).1, &stream, &cuts), (sent, End::Clean));
     }
 
     #[test]
@@ -113,7 +137,7 @@ proptest! {
     ) {
         let (mut records, which) = (records(&texts), which.index(texts.len()));
         *at.get_mut(&mut records[which]) ^= flips;
-        let outcome = read(higher(ordered).1, &records.concat(), &cuts);
+        let outcome = read(|| higher(ordered).1, &records.concat(), &cuts);
         prop_assert_eq!(outcome, (texts[..which].to_vec(), End::Rejected));
     }
 
@@ -124,7 +148,7 @@ proptest! {
         let (mut records, which) = (records(&texts), which.index(texts.len() - 1));
         let taken = records.remove(which);
         records.extend(comes_late.then_some(taken));
-        let outcome = read(higher(true).1, &records.concat(), &cuts);
+        let outcome = read(|| higher(true).1, &records.concat(), &cuts);
         prop_assert_eq!(outcome, (texts[..which].to_vec(), End::Rejected));
     }
 
@@ -132,7 +156,7 @@ proptest! {
     fn a_repeated_record_is_rejected(texts in texts(), cuts in cuts(), which: Index, ordered: bool) {
         let mut records = records(&texts);
         records.push(which.get(&records).clone());
-        prop_assert_eq!(read(higher(ordered).1, &records.concat(), &cuts), (texts, End::Rejected));
+        prop_assert_eq!(read(|| higher(ordered).1, &records.concat(), &cuts), (texts, End::Rejected));
     }
 
     #[test]
@@ -143,7 +167,7 @@ proptest! {
         sent.sort();
         let (mut records, texts): (Vec<_>, Vec<_>) = sent.into_iter().map(|(_, pair)| pair).unzip();
         records.push(repeated.get(&records).clone());
-        prop_assert_eq!(read(higher(false).1, &records.concat(), &cuts), (texts, End::Rejected));
+        prop_assert_eq!(read(|| higher(false).1, &records.concat(), &cuts), (texts, End::Rejected));
     }
 
     #[test]
@@ -153,17 +177,17 @@ proptest! {
         let (mut records, which) = (records(&texts), which.index(texts.len()));
         let kept = 1 + at.index(records[which].len() - 1);
         let cut_off = records[which].split_off(kept);
-        let outcome = read(higher(ordered).1, &records[..=which].concat(), &cuts);
+        let outcome = read(|| higher(ordered).1, &records[..=which].concat(), &cuts);
         prop_assert_eq!(outcome, (texts[..which].to_vec(), End::MidRecord));
 
         records.insert(which + 1, vec![!cut_off[0]; cut_off.len()]);
-        let outcome = read(higher(ordered).1, &records.concat(), &cuts);
+        let outcome = read(|| higher(ordered).1, &records.concat(), &cuts);
         prop_assert_eq!(outcome, (texts[..which].to_vec(), End::Rejected));
     }
 
     #[test]
     fn a_reflected_record_is_rejected(texts in texts(), cuts in cuts(), ordered: bool) {
-        let outcome = read(lower(ordered).1, &records(&texts).concat(), &cuts);
+        let outcome = read(|| lower(ordered).1, &records(&texts).concat(), &cuts);
         prop_assert_eq!(outcome, (vec![], End::Rejected));
     }
 }
@@ -206,8 +230,8 @@ fn keys_of_small_order_are_refused() {
 fn every_input_of_the_agreement_binds_the_keys() {
     let record = seal(&mut lower(true).0, b"ping");
     let end = |secret, psk, hellos| {
-        let halves = Ephemeral::new(secret).agree(PUBLICS[0], psk, hellos, false, true);
-        read(halves.unwrap().1, &record, WHOLE).1
+        let halves = || Ephemeral::new(secret).agree(PUBLICS[0], psk, hellos, false, true);
+        read(|| halves().unwrap().1, &record, WHOLE).1
     };
     assert_eq!(end(SECRETS[1], &PSK, HELLOS), End::Clean);
     assert_eq!(end([9; 32], &PSK, HELLOS), End::Rejected);
@@ -223,7 +247,7 @@ fn a_record_opens_wherever_it_is_cut_in_two() {
         let texts = vec![text(len, 0)];
         let record = records(&texts).concat();
         for cut in 1..record.len() {
-            let outcome = read(higher(true).1, &record, &[cut, usize::MAX]);
+            let outcome = read(|| higher(true).1, &record, &[cut, usize::MAX]);
             assert_eq!(outcome, (texts.clone(), End::Clean), "at {cut}");
         }
     }
@@ -236,16 +260,26 @@ fn a_damaged_header_is_rejected_with_or_without_its_body() {
         let mut damaged = record.clone();
         damaged[bit / 8] ^= 1 << (bit % 8);
         for stream in [&damaged[..16], &damaged] {
-            assert_eq!(read(higher(false).1, stream, WHOLE), (vec![], End::Rejected), "bit {bit}");
+            assert_eq!(
+                read(|| higher(false).1, stream, WHOLE),
+                (vec![], End::Rejected),
+                "bit {bit}"
+            );
         }
     }
 }
 
 #[test]
 fn nothing_opens_after_a_rejection() {
-    let (record, mut opener) = (seal(&mut lower(false).0, b"ping"), higher(false).1);
-    assert_eq!(opener.open(&mut &[0; OVERHEAD][..], &mut pool()), Err(Damaged));
-    assert_eq!(read(opener, &record, WHOLE), (vec![], End::Rejected));
+    let record = seal(&mut lower(false).0, b"ping");
+    for in_place in [false, true] {
+        let failed = || {
+            let mut opener = higher(false).1;
+            assert_eq!(feed(&mut opener, &mut [0; OVERHEAD], in_place, &mut vec![]), Err(Damaged));
+            opener
+        };
+        assert_eq!(read(failed, &record, WHOLE), (vec![], End::Rejected));
+    }
 }
 
 #[test]
@@ -254,7 +288,7 @@ fn the_last_counter_is_used_once_and_then_the_path_ends() {
     sealer.skip_to((1 << 48) - 1);
     let stream = [b"last", b"more"].map(|text| seal(&mut sealer, text));
     assert_eq!(stream[1], [0; 4 + OVERHEAD]);
-    let outcome = read(higher(false).1, &stream.concat(), WHOLE);
+    let outcome = read(|| higher(false).1, &stream.concat(), WHOLE);
     assert_eq!(outcome, (vec![b"last".to_vec()], End::Rejected));
 }
 
