@@ -2,6 +2,7 @@
 
 use crate::notification;
 use crate::sys::sctp::{self, Heartbeat};
+use sctp_btl_proto::io::CarrierTimers;
 use sctp_btl_proto::{Carrier, Config, Wire};
 use socket2::{Domain, Protocol, Socket, TcpKeepalive, Type};
 use std::io;
@@ -12,10 +13,6 @@ const SCTP_BUFFER: usize = 4 << 20;
 
 /// Enough for the most lanes that a peer can have, and no more for a stranger to make us hold.
 const INBOUND_STREAMS: u16 = 512;
-
-/// Keepalives and heartbeats slow down as connections grow in number, by a second for each this
-/// many. A path that is in use is found dead by its data, not by them.
-const PROBES_A_SECOND: u64 = 256;
 
 /// For an option that only tunes, which an emulator, a sandbox or an old kernel may refuse.
 pub(crate) fn try_to(what: &str, result: io::Result<()>) {
@@ -45,7 +42,7 @@ pub(crate) fn open(config: &Config, carrier: Carrier, domain: Domain) -> io::Res
     }
     if carrier.is_sctp() {
         set_delivery(&socket, config)?;
-        Timers::new(config, carrier).apply(&socket, config)?;
+        set_timers(&socket, config, carrier)?;
     } else {
         try_to("write without delay", socket.set_tcp_nodelay(!config.use_nagle()));
     }
@@ -64,80 +61,45 @@ fn set_delivery(socket: &Socket, config: &Config) -> io::Result<()> {
     notification::KINDS.into_iter().try_for_each(|kind| sctp::subscribe(socket, kind))
 }
 
-/// Makes an established TCP connection fail once its path has been silent for `path_timeout`.
-/// `open` is the number of connections.
+/// Makes an idle TCP connection fail when its path is dead. One that is in use is inspected: a user
+/// time-out would also end it when its reader is merely slow. `open` is the number of connections.
 pub(crate) fn watch_tcp(socket: &Socket, config: &Config, open: usize) -> io::Result<()> {
-    const LONGEST_PAUSE: u64 = 32_767;
-    let (idle, interval) = match config.wire() {
-        // It cannot resume, and the user time-out also ends a connection whose reader is slow.
-        Wire::Classic => (config.peer_timeout().as_secs(), 1),
-        _ => {
-            socket.set_tcp_user_timeout(Some(config.path_timeout()))?;
-            // Past that time-out one unanswered probe ends the connection, so several come before.
-            let patience = config.path_timeout().as_secs();
-            (patience / 2, patience / 8)
-        }
-    };
-    let [idle, interval] = [idle.max(open as u64 / PROBES_A_SECOND), interval]
-        .map(|seconds| Duration::from_secs(seconds.clamp(1, LONGEST_PAUSE)));
-    socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(idle).with_interval(interval))
+    let timers = CarrierTimers::new(config, Carrier::Tcp, open);
+    let [idle, interval] = [timers.probe_after, timers.probe_every]
+        .map(|time| Duration::from_secs(time.as_secs().clamp(1, 32_767)));
+    socket.set_tcp_keepalive(
+        &TcpKeepalive::new()
+            .with_time(idle)
+            .with_interval(interval)
+            .with_retries(timers.retries.into()),
+    )
 }
 
-/// SCTP's timers, in milliseconds.
-#[derive(Debug, PartialEq, Eq)]
-pub(crate) struct Timers {
-    rto_min: u32,
-    rto_max: u32,
-    sack_delay: u32,
-    association_retries: u16,
+pub(crate) fn heartbeat(config: &Config, carrier: Carrier, open: usize) -> Heartbeat {
+    Heartbeat::EveryMs(CarrierTimers::new(config, carrier, open).probe_after.as_millis() as u32)
 }
 
-impl Timers {
-    pub(crate) fn new(config: &Config, carrier: Carrier) -> Timers {
-        let path_timeout = config.path_timeout().as_millis() as u32;
-        let classic = config.wire() == Wire::Classic;
-        // A failover stalls for one time-out each way. One below the peer's SACK delay would send
-        // lone records twice, and a classic peer keeps the kernel's 200 ms.
-        let rto_min = (path_timeout / 10).clamp(if classic { 250 } else { 10 }, 1000);
-        let rto_max = (path_timeout / 3).max(rto_min);
-        let association_retries = match carrier {
-            // It cannot resume, so its association lasts as long as the peer may.
-            _ if classic => config.peer_timeout().as_millis() / u128::from(rto_max),
-            // It has one path, so leaving the path is ending the association.
-            Carrier::SctpOneToOne => 5,
-            _ => 10,
-        };
-        Timers {
-            rto_min,
-            rto_max,
-            sack_delay: (rto_min / 8).min(20),
-            association_retries: association_retries.clamp(5, u16::MAX.into()) as u16,
-        }
-    }
-
-    /// The interval of heartbeats, with `open` connections.
-    pub(crate) fn heartbeat(&self, open: usize) -> u32 {
-        self.rto_max.max((open as u64 * 1000 / PROBES_A_SECOND) as u32)
-    }
-
-    fn apply(&self, socket: &Socket, config: &Config) -> io::Result<()> {
-        // Zero keeps the kernel's number, as the original does.
-        let streams = if config.wire() == Wire::Classic { 0 } else { config.lanes() as u16 + 3 };
-        // The core times dials. The kernel never gives one up, so one that it ends was refused.
-        let longest_pause = u16::try_from(self.rto_max).unwrap_or(u16::MAX);
-        sctp::set_init(socket, [streams, INBOUND_STREAMS], u16::MAX, longest_pause)?;
-        sctp::set_rto(socket, self.rto_min, self.rto_min, self.rto_max)?;
-        try_to("shorten the SACK delay", sctp::set_sack_delay(socket, self.sack_delay));
-        sctp::set_association_retries(socket, self.association_retries)?;
-        try_to("give paths up sooner", sctp::set_path_retries(socket, 3));
-        try_to("avoid a path at its first time-out", sctp::suspect_paths_at_once(socket));
-        try_to("hear of a suspect path", sctp::expose_suspect_paths(socket));
-        // A heartbeat to an address that we own too ends its association, and the first is due
-        // whether or not the application is polling. So each path's start once it is checked.
-        // The kernel takes an interval only while turning them on.
-        sctp::set_heartbeat(socket, None, Heartbeat::EveryMs(self.heartbeat(0)))?;
-        sctp::set_heartbeat(socket, None, Heartbeat::Off)
-    }
+fn set_timers(socket: &Socket, config: &Config, carrier: Carrier) -> io::Result<()> {
+    let timers = CarrierTimers::new(config, carrier, 0);
+    // Zero keeps the kernel's number, as the original does.
+    let streams = if config.wire() == Wire::Classic { 0 } else { config.lanes() as u16 + 3 };
+    // The core times dials. The kernel never gives one up, so one that it ends was refused.
+    let longest_pause = u16::try_from(timers.probe_after.as_millis()).unwrap_or(u16::MAX);
+    sctp::set_init(socket, [streams, INBOUND_STREAMS], u16::MAX, longest_pause)?;
+    try_to("set the retransmission time-out", sctp::set_rto(socket, sctp::ONLY, timers.rto));
+    try_to(
+        "shorten the SACK delay",
+        sctp::set_sack_delay(socket, timers.sack_delay.as_millis() as u32),
+    );
+    try_to("set the association's retries", sctp::set_association_retries(socket, timers.retries));
+    try_to("give paths up sooner", sctp::set_path_retries(socket, 3));
+    try_to("avoid a path at its first time-out", sctp::suspect_paths_at_once(socket));
+    try_to("hear of a suspect path", sctp::expose_suspect_paths(socket));
+    // A heartbeat to an address that we own too ends its association, and the first is due
+    // whether or not the application is polling. So each path's start once it is checked.
+    // The kernel takes an interval only while turning them on.
+    sctp::set_heartbeat(socket, None, heartbeat(config, carrier, 0))?;
+    sctp::set_heartbeat(socket, None, Heartbeat::Off)
 }
 
 #[cfg(test)]
@@ -155,9 +117,12 @@ mod tests {
         for wire in ["native", "classic"] {
             for path_timeout in ["1ms", "90ms", "1500ms", "86400s"] {
                 let config = config(&[("wire", wire), ("path_timeout", path_timeout)]);
-                let timers = Timers::new(&config, Carrier::SctpOneToMany);
-                assert!(0 < timers.sack_delay && timers.sack_delay < timers.rto_min, "{timers:?}");
-                assert!(timers.rto_min <= timers.rto_max, "{timers:?}");
+                let timers = CarrierTimers::new(&config, Carrier::SctpOneToMany, 0);
+                assert!(
+                    timers.sack_delay.as_millis() > 0 && timers.sack_delay < timers.rto[0],
+                    "{timers:?}"
+                );
+                assert!(timers.rto.is_sorted(), "{timers:?}");
             }
         }
     }
@@ -174,7 +139,7 @@ mod tests {
         assert!(!socket.tcp_nodelay().unwrap());
         assert_eq!(socket.send_buffer_size().unwrap(), 2 * (20 << 10));
         assert_eq!(socket.recv_buffer_size().unwrap(), 2 * (24 << 10));
-        assert_eq!(socket.tcp_user_timeout().unwrap(), Some(Duration::from_secs(4)));
+        assert_eq!(socket.tcp_user_timeout().unwrap(), None);
         assert_eq!(socket.tcp_keepalive_time().unwrap(), Duration::from_secs(2));
         watch_tcp(&socket, &config, 10_000).unwrap();
         assert_eq!(socket.tcp_keepalive_time().unwrap(), Duration::from_secs(39));

@@ -22,6 +22,7 @@ pub(crate) struct Tally {
     /// The cost of the batches that wait, by peer.
     untaken: BTreeMap<PeerId, u64>,
     assembling: u64,
+    early: u64,
     sending: usize,
     operations: usize,
     reserved: [u64; 2],
@@ -52,6 +53,7 @@ impl Tally {
         let mut assembling = 0;
         for lane in lanes {
             assembling += lane.inbound.sink.as_ref().map_or(0, Sink::cost);
+            self.early += lane.early.as_ref().map_or(0, |early| early.bytes());
             self.sending += lane.outbound.audit().map(Vec::capacity).sum::<usize>();
         }
         let untaken = self.untaken.get(&party.id).copied().unwrap_or(0);
@@ -73,6 +75,7 @@ impl Tally {
         assert_eq!(cx.untaken, self.untaken.values().sum::<u64>(), "messages that wait");
         assert_eq!(cx.assembling, self.assembling, "messages in part");
         assert_eq!(cx.store.send_pool.queued_bytes, self.sending, "buffers of queued copies");
+        assert_eq!(cx.store.early_bytes, self.early, "bytes that came early");
         assert_eq!(cx.operations.len(), self.operations, "operations in progress");
         let orphans: u64 =
             self.untaken.iter().filter(|&(&peer, _)| !is_known(peer)).map(|(_, cost)| cost).sum();

@@ -5,6 +5,7 @@ use crate::ids::{AssocId, ConnId};
 use crate::wire::card::Carrier;
 use alloc::vec::Vec;
 use core::net::{IpAddr, SocketAddr};
+use core::time::Duration;
 
 /// A descriptor that the driver reads and writes. There will be no other kinds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -100,6 +101,20 @@ pub enum Notice {
     RecordCut,
 }
 
+/// What the kernel knows of a connection's packets.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
+#[non_exhaustive]
+pub struct Vitals {
+    /// It holds bytes that the other kernel has room for and has not acknowledged, or its probes
+    /// of a full window go unanswered.
+    pub is_waiting: bool,
+    /// Any count that changes whenever the other kernel acknowledges something.
+    pub answers: u64,
+    /// Its smoothed round trip.
+    pub round_trip: Duration,
+}
+
 /// A fact that the driver reports to [`Transport::handle`](crate::Transport::handle).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
@@ -140,6 +155,8 @@ pub enum Input {
     Timeout,
     /// In place of [`Input::Down`], for a driver that leaves it to the core to say what happened.
     Notice(Link, Notice),
+    /// The answer to [`Action::Inspect`].
+    Inspected(Link, Vitals),
 }
 
 /// A call that the driver must make, from [`poll_action`](crate::Transport::poll_action). A kind
@@ -177,6 +194,13 @@ pub enum Action {
     StopReading(Socket),
     /// Read it again.
     StartReading(Socket),
+    /// Report [`Input::Inspected`]. This and the next two come only to a driver whose host
+    /// [`inspects`](crate::Host::inspects).
+    Inspect(Link),
+    /// TCP: let no more than this many bytes wait unsent (`TCP_NOTSENT_LOWAT`).
+    LimitUnsent(Link, usize),
+    /// SCTP: keep the retransmission time-out between these two.
+    SetRto(Link, Duration, Duration),
 }
 
 /// Where bytes that were read came from.

@@ -208,6 +208,19 @@ pub enum Fault {
     /// A put on the classic wire named memory outside every writable region.
     #[error("a put outside every writable region")]
     StrayPut,
+    /// Connections come up, but what is sent on them is never acknowledged.
+    #[error(
+        "handshakes pass but data goes unanswered; the likely cause is an MTU black hole: a link that drops packets which the hosts' MTU allows"
+    )]
+    Stalled,
+    /// A sealed record failed its check.
+    #[error("traffic is damaged or altered on the way")]
+    Damaged,
+    /// One side must encrypt, and the other will not.
+    #[error(
+        "one end requires encryption (btl_sctp_encrypt=always), and the other has encrypt=never or is too old"
+    )]
+    Unsealed,
 }
 
 impl Fault {
@@ -218,7 +231,7 @@ impl Fault {
 
     /// Whether it says that whoever answered is not the peer, or cannot be spoken to.
     pub(crate) fn is_denial(self) -> bool {
-        matches!(self, Fault::WrongKey | Fault::WrongName(_) | Fault::Version)
+        matches!(self, Fault::WrongKey | Fault::WrongName(_) | Fault::Version | Fault::Unsealed)
     }
 
     /// Whether a session can go on over a new connection. Replaying a bad frame would not help.
@@ -235,6 +248,7 @@ impl Fault {
                 | Os(_)
                 | Truncated
                 | Duplicate
+                | Damaged
         )
     }
 }

@@ -51,6 +51,10 @@ pub struct Host {
     pub byte_order: ByteOrder,
     /// How many descriptors it may open.
     pub descriptor_limit: usize,
+    /// Its driver answers [`Inspect`](crate::io::Action::Inspect), and takes
+    /// [`LimitUnsent`](crate::io::Action::LimitUnsent) and [`SetRto`](crate::io::Action::SetRto).
+    /// Any other must see to it that the kernel ends a connection whose path is dead.
+    pub inspects: bool,
 }
 
 impl Host {
@@ -66,6 +70,7 @@ impl Host {
             id: 0,
             byte_order: ByteOrder::HOST,
             descriptor_limit: 1024,
+            inspects: false,
         }
     }
 

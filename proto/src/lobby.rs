@@ -13,6 +13,7 @@ use crate::out::links::{Gate, Owner};
 use crate::out::requests::{Exit, Loss, Out};
 use crate::shared::Shared;
 use crate::time::Time;
+use crate::wire::hello::PROBE;
 use crate::wire::name::Name;
 use alloc::boxed::Box;
 use alloc::vec::Vec;
@@ -152,7 +153,7 @@ impl Lobby {
             self.rooms.promote(ticket);
         }
         match result {
-            Ok(Some(proof)) if proof.is_probe() => out.close(self.release(id).conn, Exit::Flush),
+            Ok(Some(proof)) if proof.is_for(PROBE) => out.close(self.release(id).conn, Exit::Flush),
             Ok(proof) => return proof,
             Err(loss) => self.lose(id, loss, shared, out),
         }

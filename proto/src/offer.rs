@@ -79,7 +79,7 @@ impl Offer<'_> {
     #[inline]
     pub fn slices(&self) -> impl Iterator<Item = &[u8]> {
         let (plan, lanes) = self.router.plan(self.conn, self.entry.owner);
-        plan.slices(lanes, &self.router.shared.cx.store.regions)
+        plan.slices(lanes.map(|lanes| (lanes, &self.router.shared.cx.store.regions)))
     }
 
     /// The kernel took the first `len` bytes, and the rest will be offered again.

@@ -3,6 +3,7 @@
 use crate::connection::greeting::Greeting;
 use crate::connection::plan::Plan;
 use crate::connection::socket::Connection;
+use crate::connection::terms::Intent;
 use crate::driving::LinkInfo;
 use crate::event::Event;
 use crate::ids::{ConnId, PeerId};
@@ -90,7 +91,7 @@ impl Probes {
         let probe = self.probe(id);
         probe.up_at = shared.now;
         probe.greeting.come_up(info, shared, out);
-        probe.greeting.introduce(probe.target.name, PROBE, shared, out);
+        probe.greeting.introduce(probe.target.name, Intent::rail(PROBE), shared, out);
         probe.set_timer(Some(shared.config.peer_timeout()), shared, out);
     }
 

@@ -179,6 +179,12 @@ impl Router {
                     self.tell_link(peer, id, LinkInput::Address(address, state));
                 }
             }
+            Input::Inspected(link, vitals) => {
+                let id = links.resolve(link)?;
+                if let Owner::Peer(peer) = links[id].owner {
+                    self.tell_link(peer, id, LinkInput::Inspected(vitals));
+                }
+            }
             Input::Writable(socket) => links.unblock(socket)?,
             Input::Written(id, len) => {
                 links.get(id).filter(|entry| entry.gate == Gate::Held).ok_or(Stale)?;
@@ -373,7 +379,7 @@ impl Router {
     fn seat(&mut self, id: ConnId, proof: Proof) {
         let Router { peers, lobby, shared, out, .. } = self;
         let stranger = lobby.stranger(id).expect("it was just proven");
-        let place = peers.admit(&proof.card(), shared).and_then(|peer| {
+        let place = peers.admit(&proof, shared).and_then(|peer| {
             Ok((peer, peers.owner(peer).rail_for(&stranger.conn, &proof, shared, out)?))
         });
         match place {

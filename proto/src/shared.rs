@@ -2,7 +2,6 @@
 
 use crate::auth::Auth;
 use crate::config::store::Config;
-use crate::connection::handshake::Identity;
 use crate::connection::leases::Leases;
 use crate::connection::plan::Plans;
 use crate::event::Event;
@@ -10,7 +9,9 @@ use crate::host::Host;
 use crate::ids::PeerId;
 use crate::peer::contact::Local;
 use crate::session::context::Context;
+use crate::status::LinkTotals;
 use crate::time::Time;
+use crate::wire::card::Card;
 use alloc::collections::VecDeque;
 use alloc::vec::Vec;
 use core::time::Duration;
@@ -34,14 +35,15 @@ pub(crate) struct Closing {
 pub(crate) struct Shared {
     pub(crate) config: Config,
     pub(crate) host: Host,
-    pub(crate) me: Identity,
+    pub(crate) card: Card,
+    pub(crate) auth: Auth,
     random: ChaCha20Rng,
     /// The latest time that a driver has given.
     pub(crate) now: Time,
     pub(crate) cx: Context,
     pub(crate) plans: Plans,
     pub(crate) leases: Leases,
-    /// How many connections peers have adopted.
+    /// Counts the steps by which peers adopt connections, to tell whether two handshakes overlap.
     pub(crate) adoptions: u64,
     /// Peers whose send found the pool at its cap.
     pub(crate) pool_waiters: VecDeque<PeerId>,
@@ -49,13 +51,17 @@ pub(crate) struct Shared {
     pub(crate) unread: Vec<PeerId>,
     pub(crate) closing: Option<Closing>,
     pub(crate) dropped_events: u64,
+    /// What closed connections have carried.
+    pub(crate) totals: Vec<LinkTotals>,
+    pub(crate) has_advised_buffers: bool,
 }
 
 impl Shared {
     pub(crate) fn new(config: Config, host: Host, auth: Auth, seed: [u8; 32]) -> Shared {
         let cx = Context::new(&config, host.byte_order);
         Shared {
-            me: Identity { card: host.card(), auth, max_message_size: cx.dialect.largest_arrival },
+            card: host.card(),
+            auth,
             random: ChaCha20Rng::from_seed(seed),
             now: Time::ZERO,
             cx,
@@ -66,13 +72,20 @@ impl Shared {
             unread: Vec::new(),
             closing: None,
             dropped_events: 0,
+            totals: Vec::new(),
+            has_advised_buffers: false,
             config,
             host,
         }
     }
 
     pub(crate) fn local(&self) -> Local<'_> {
-        Local { config: &self.config, host: &self.host, card: &self.me.card }
+        Local { config: &self.config, host: &self.host, card: &self.card }
+    }
+
+    pub(crate) fn count_adoption(&mut self) -> u64 {
+        self.adoptions += 1;
+        self.adoptions
     }
 
     pub(crate) fn random_u64(&mut self) -> u64 {
@@ -81,6 +94,12 @@ impl Shared {
 
     pub(crate) fn random_u128(&mut self) -> u128 {
         u128::from(self.random_u64()) << 64 | u128::from(self.random_u64())
+    }
+
+    pub(crate) fn random_secret(&mut self) -> [u8; 32] {
+        let mut secret = [0; 32];
+        self.random.fill_bytes(&mut secret);
+        secret
     }
 
     /// From half of `longest` to all of it, so that two sides do not act in step time after time.
@@ -96,7 +115,7 @@ impl Shared {
     pub(crate) fn finish_close(&mut self) {
         self.closing.as_mut().expect("a close has begun").done = true;
         self.pool_waiters.clear();
-        self.leases = Leases::default();
+        (self.leases, self.plans) = Default::default();
         self.emit(Event::Closed);
     }
 

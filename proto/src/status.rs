@@ -5,7 +5,8 @@ use crate::error::Fault;
 use crate::wire::card::Carrier;
 use crate::wire::name::Name;
 use alloc::vec::Vec;
-use core::net::SocketAddr;
+use core::net::{IpAddr, SocketAddr};
+use core::time::Duration;
 
 /// Where the connection to a peer stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,6 +40,8 @@ pub struct Counters {
     pub bytes_received: u64,
     /// Connections that resumed a session.
     pub reconnects: u64,
+    /// Sealed records that failed their check. Each ended its connection, and lost nothing.
+    pub rejected_records: u64,
 }
 
 /// One way to a peer.
@@ -51,17 +54,53 @@ pub struct Path {
     pub state: PathState,
 }
 
+/// One of the connections that serve a peer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PathStatus {
+    /// Our end, if it is one address.
+    pub local: Option<SocketAddr>,
+    /// The peer's end; for SCTP, its primary address.
+    pub remote: Option<SocketAddr>,
+    /// Its carrier.
+    pub carrier: Carrier,
+    /// `Suspect` while its packets go unanswered, else `Up`.
+    pub state: PathState,
+    /// The smoothed time from a write to its acknowledgement, once measured.
+    pub round_trip: Option<Duration>,
+    /// The bytes a second that it has delivered when it had enough to carry, once measured.
+    pub rate: Option<u64>,
+    /// Bytes that the carrier took.
+    pub bytes_sent: u64,
+    /// Bytes that the carrier delivered.
+    pub bytes_received: u64,
+    /// Those sent that another connection had carried before.
+    pub bytes_sent_again: u64,
+}
+
+/// What all connections from one local address have carried, closed ones too.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct LinkTotals {
+    /// `None` stands for one-to-many associations, whose links the kernel chooses.
+    pub local: Option<IpAddr>,
+    /// Bytes that the carrier took.
+    pub bytes_sent: u64,
+    /// Bytes that the carrier delivered.
+    pub bytes_received: u64,
+}
+
 /// A snapshot of one peer.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct PeerStatus {
     /// Its name.
     pub name: Name,
-    /// The state of the connection that carries its messages.
+    /// Where its connections stand.
     pub state: PeerState,
-    /// That connection's carrier.
+    /// The carrier of the oldest.
     pub carrier: Option<Carrier>,
-    /// The paths of its connections.
+    /// Its addresses that are in use, or that have failed.
     pub paths: Vec<Path>,
     /// How the last dial or connection ended.
     pub last_error: Option<Fault>,
@@ -72,6 +111,10 @@ pub struct PeerStatus {
     /// A random number that names the present session, or 0 while there is none. It changes when
     /// the peer restarts or either side gives the other up, and both sides have the same.
     pub incarnation: u64,
+    /// Its connections, the oldest first.
+    pub connections: Vec<PathStatus>,
+    /// Its session is encrypted and verified.
+    pub sealed: bool,
 }
 
 /// What the transport holds now, in bytes unless named otherwise.
@@ -104,4 +147,19 @@ pub struct Metrics {
     pub usage: Usage,
     /// Each of its peers.
     pub peers: Vec<PeerStatus>,
+    /// Each local address that has been used.
+    pub links: Vec<LinkTotals>,
+}
+
+impl LinkTotals {
+    pub(crate) fn add(links: &mut Vec<LinkTotals>, path: &PathStatus) {
+        let local = path.local.map(|local| local.ip().to_canonical());
+        if links.iter().all(|link| link.local != local) {
+            links.push(LinkTotals { local, ..LinkTotals::default() });
+        }
+        for link in links.iter_mut().filter(|link| link.local == local) {
+            link.bytes_sent += path.bytes_sent;
+            link.bytes_received += path.bytes_received;
+        }
+    }
 }

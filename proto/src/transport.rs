@@ -19,12 +19,13 @@ use crate::regions::Regions;
 use crate::router::Router;
 use crate::session::send::Payload;
 use crate::shared::Shared;
-use crate::status::{Metrics, PeerStatus, Usage};
+use crate::status::{LinkTotals, Metrics, PeerStatus, Usage};
 use crate::time::Time;
 use crate::wire::card::{Card, Carrier};
 use crate::wire::header::Header;
 use crate::wire::name::Name;
 use alloc::boxed::Box;
+use alloc::vec::Vec;
 use bytes::{Bytes, BytesMut};
 use core::fmt;
 use core::net::SocketAddr;
@@ -75,13 +76,13 @@ impl Transport {
 
     /// What other processes need to reach this one.
     pub fn card(&self) -> &Card {
-        &self.router.shared.me.card
+        &self.router.shared.card
     }
 
     /// Replaces the job key, for a runtime that learns it only after cards are published.
     /// Connections that have proved the old key go on.
     pub fn set_auth(&mut self, auth: Auth) {
-        self.router.shared.me.auth = auth;
+        self.router.shared.auth = auth;
     }
 
     /// Adds a peer, or updates the addresses of one that has this name. Nothing is dialled yet.
@@ -135,8 +136,10 @@ impl Transport {
         let store = &shared.cx.store;
         Usage {
             sending: store.send_pool.queued_bytes as u64,
-            receiving: shared.cx.untaken + shared.cx.assembling,
-            pooled: (store.send_pool.idle_bytes + store.receive_pool.idle_bytes()) as u64,
+            receiving: shared.cx.untaken + shared.cx.assembling + store.early_bytes,
+            pooled: (store.send_pool.idle_bytes
+                + store.receive_pool.idle_bytes()
+                + shared.plans.idle_bytes()) as u64,
             send_buffers: store.send_pool.buffers(),
             connections: out.links.len(),
             unproven: lobby.strangers(),
@@ -145,12 +148,15 @@ impl Transport {
         }
     }
 
-    /// Its usage, and the status of every peer.
+    /// Its usage, the status of every peer, and the totals of every link.
     pub fn metrics(&self) -> Metrics {
-        Metrics {
-            usage: self.usage(),
-            peers: self.router.peers.iter().map(|(_, peer)| peer.status()).collect(),
-        }
+        let peers: Vec<_> = self.router.peers.iter().map(|(_, peer)| peer.status()).collect();
+        let mut links = self.router.shared.totals.clone();
+        peers
+            .iter()
+            .flat_map(|peer| &peer.connections)
+            .for_each(|path| LinkTotals::add(&mut links, path));
+        Metrics { usage: self.usage(), peers, links }
     }
 
     /// Recounts all that it caches: bytes, buffers, credit, timers and the owners of connections.
@@ -160,6 +166,12 @@ impl Transport {
     /// If a count is wrong, which is a fault of this crate.
     pub fn check_invariants(&self) {
         self.router.audit();
+    }
+
+    /// For the simulator: writes `bytes` as they are, but sealed, to a sealed connection if there is one.
+    #[doc(hidden)]
+    pub fn inject(&mut self, peer: PeerId, bytes: &[u8]) -> bool {
+        self.submit(peer).is_ok_and(|submission| submission.inject(bytes))
     }
 
     #[inline(always)]
@@ -249,7 +261,7 @@ impl Transport {
 
     /// Every message of the lane with a lower number has reached the kernel, or has ended.
     pub fn written(&self, lane: Lane) -> Result<u64, Stale> {
-        Ok(self.router.peers.get(lane.peer)?.first().session.lanes.written(lane.index))
+        Ok(self.router.peers.get(lane.peer)?.first().written(lane.index))
     }
 
     /// Whether a message of `len` bytes, sent now, would go to the kernel at the next flush: the

@@ -330,7 +330,12 @@ impl Sim {
     /// Slips `bytes` into a connection as if `from` had written them. False if none is up.
     pub fn inject(&mut self, from: NodeId, to: NodeId, bytes: &[u8]) -> bool {
         self.note(format_args!("inject {bytes:02x?} from {from} to {to}"));
-        self.kernel.inject(from, to, bytes)
+        let name = self.card(to).name();
+        let is_sealed = self.is_running(from) && {
+            let transport = self.transport(from);
+            transport.peer(name).is_some_and(|peer| transport.inject(peer, bytes))
+        };
+        is_sealed || self.kernel.inject(from, to, bytes)
     }
 
     fn obstruct(&mut self, what: fmt::Arguments<'_>) -> &mut Obstacles {

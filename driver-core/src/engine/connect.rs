@@ -189,12 +189,15 @@ fn dial_own(
 ) -> io::Result<Socket> {
     let &remote = remote.first().ok_or(ErrorKind::InvalidInput)?;
     let socket = tuning::open(config, carrier, Domain::for_address(remote))?;
+    // An SCTP socket that is not bound would advertise every address of the host, bridges too.
+    let local =
+        if local.is_none() && carrier.is_sctp() { Some(routed_source(remote)?) } else { local };
     if let Some(local) = local {
         if !carrier.is_sctp() {
             tuning::try_to("share ports among dials", sys::defer_port_choice(&socket));
         }
         socket.bind(&SocketAddr::new(local, 0).into()).map_err(|error| match error.kind() {
-            // The rail has lost its address, where from a connect this error means busy.
+            // The link has lost its address, where from a connect this error means busy.
             ErrorKind::AddrNotAvailable => io::Error::from_raw_os_error(libc::ENETDOWN),
             _ => error,
         })?;
@@ -206,6 +209,13 @@ fn dial_own(
         }
         _ => Ok(socket),
     }
+}
+
+/// The address that the kernel's routing would send from. Connecting a UDP socket sends nothing.
+fn routed_source(remote: SocketAddr) -> io::Result<IpAddr> {
+    let socket = Socket::new(Domain::for_address(remote), socket2::Type::DGRAM, None)?;
+    socket.connect(&remote.into())?;
+    Ok(socket.local_addr()?.as_socket().ok_or(ErrorKind::InvalidData)?.ip())
 }
 
 fn is_out_of_descriptors(error: &io::Error) -> bool {

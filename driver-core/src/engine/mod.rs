@@ -8,9 +8,10 @@ mod write;
 
 use crate::readiness::{Backend, Ready};
 use crate::sockets::{Role, Sockets};
-use crate::sys::{host, sctp, transfer};
+use crate::sys::{host, sctp, tcp, transfer};
+use crate::tuning::try_to;
 use sctp_btl_proto::io::{Action, AssocId, Input, Link};
-use sctp_btl_proto::{Fault, Time, Transport};
+use sctp_btl_proto::{Carrier, Fault, Time, Transport};
 use spin::Spin;
 use std::io;
 use std::time::Duration;
@@ -164,7 +165,9 @@ impl<R: Backend> Engine<R> {
     }
 
     fn perform(&mut self, action: Action) -> io::Result<()> {
-        log::debug!("{action:?}");
+        if !matches!(action, Action::Inspect(_) | Action::LimitUnsent(..)) {
+            log::debug!("{action:?}");
+        }
         match action {
             Action::Dial { conn, carrier, local, remote, .. } => {
                 self.dial(conn, carrier, local, &remote);
@@ -174,9 +177,38 @@ impl<R: Backend> Engine<R> {
             Action::Abort(link) => self.close(link, false)?,
             Action::StopReading(id) => self.set_reading(id, false)?,
             Action::StartReading(id) => self.set_reading(id, true)?,
+            Action::Inspect(link) => self.inspect(link),
+            Action::LimitUnsent(link, bytes) => {
+                if let Some(socket) = self.sockets.socket(link.socket()) {
+                    try_to("keep the queue short", tcp::limit_unsent(socket, bytes));
+                }
+            }
+            Action::SetRto(link, least, longest) => {
+                if let Some(socket) = self.sockets.socket(link.socket()) {
+                    try_to(
+                        "follow the round trip",
+                        sctp::set_rto(socket, association(link), [least, Duration::ZERO, longest]),
+                    );
+                }
+            }
             _ => return Err(io::Error::other(format!("this driver cannot perform {action:?}"))),
         }
         Ok(())
+    }
+
+    fn inspect(&mut self, link: Link) {
+        let Some(entry) = self.sockets.token(link.socket()).map(|token| &self.sockets[token])
+        else {
+            return;
+        };
+        let vitals = match entry.role {
+            Role::Open(_, Carrier::Tcp) => tcp::vitals(&entry.socket),
+            _ => sctp::vitals(&entry.socket, association(link)),
+        };
+        match vitals {
+            Ok(vitals) => self.report(Input::Inspected(link, vitals)),
+            Err(error) => log::debug!("cannot inspect {link:?}: {error}"),
+        }
     }
 
     /// About how many connections there are.
@@ -185,7 +217,10 @@ impl<R: Backend> Engine<R> {
     }
 
     fn report(&mut self, input: Input) {
-        if !matches!(input, Input::Idle | Input::Timeout | Input::Writable(_)) {
+        if !matches!(
+            input,
+            Input::Idle | Input::Timeout | Input::Writable(_) | Input::Inspected(..)
+        ) {
             log::debug!("{input:?}");
         }
         // The only error is a late input, for something that the core has forgotten.

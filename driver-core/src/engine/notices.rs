@@ -5,7 +5,7 @@ use crate::notification::Notification;
 use crate::readiness::Backend;
 use crate::sockets::Role;
 use crate::sys::sctp::{self, Heartbeat};
-use crate::tuning::Timers;
+use crate::tuning;
 use sctp_btl_proto::Carrier;
 use sctp_btl_proto::io::{AssocId, Input, Link, LinkInfo};
 use socket2::Socket;
@@ -66,12 +66,12 @@ impl<R: Backend> Engine<R> {
         carrier: Carrier,
         primary: Option<SocketAddr>,
     ) -> io::Result<()> {
-        let interval = Timers::new(self.transport.config(), carrier).heartbeat(self.connections());
+        let heartbeat = tuning::heartbeat(self.transport.config(), carrier, self.connections());
         let addresses = sctp::peer_addresses(socket, association)?;
         let twins = self.transport.host().twins(&addresses);
         for &address in addresses.iter().filter(|address| !twins.contains(address)) {
             let path = Some((association, address));
-            sctp::set_heartbeat(socket, path, Heartbeat::EveryMs(interval))?;
+            sctp::set_heartbeat(socket, path, heartbeat)?;
             // Nothing can fail over to a path before it has answered one.
             if Some(address) != primary {
                 sctp::set_heartbeat(socket, path, Heartbeat::Now)?;

@@ -3,6 +3,7 @@
 pub(crate) mod address;
 pub(crate) mod host;
 pub(crate) mod sctp;
+pub(crate) mod tcp;
 pub(crate) mod transfer;
 
 use libc::{c_int, socklen_t};

@@ -5,17 +5,19 @@
 use super::address::{self, Storage};
 use super::{get_option, set_option};
 use libc::{IPPROTO_SCTP, c_int};
-use sctp_btl_proto::io::AssocId;
+use sctp_btl_proto::io::{AssocId, Vitals};
 use socket2::Socket;
 use std::io;
 use std::net::SocketAddr;
 use std::os::fd::FromRawFd;
+use std::time::Duration;
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
 const PEER_ADDR_THLDS: c_int = 31;
 const BINDX_ADD: c_int = 100;
 const GET_PEER_ADDRS: c_int = 108;
 const CONNECTX3: c_int = 111;
+const GET_ASSOC_STATS: c_int = 112;
 const PEELOFF_FLAGS: c_int = 122;
 const STREAM_SCHEDULER: c_int = 123;
 const EVENT: c_int = 127;
@@ -51,9 +53,10 @@ pub(crate) fn set_init(socket: &Socket, streams: [u16; 2], tries: u16, ms: u16) 
     set(socket, libc::SCTP_INITMSG, &[streams[0], streams[1], tries, ms])
 }
 
-/// Sets the retransmission time-out, in milliseconds.
-pub(crate) fn set_rto(socket: &Socket, min: u32, initial: u32, max: u32) -> io::Result<()> {
-    set(socket, libc::SCTP_RTOINFO, &[0, initial, max, min])
+/// Sets the least, the first and the longest retransmission time-out. Zero changes nothing.
+pub(crate) fn set_rto(socket: &Socket, id: AssocId, rto: [Duration; 3]) -> io::Result<()> {
+    let [least, first, longest] = rto.map(|time| time.as_millis() as u32);
+    set(socket, libc::SCTP_RTOINFO, &[id.0 as u32, first, longest, least])
 }
 
 pub(crate) fn set_sack_delay(socket: &Socket, ms: u32) -> io::Result<()> {
@@ -186,22 +189,48 @@ pub(crate) fn association_to(socket: &Socket, address: SocketAddr) -> io::Result
     Ok(AssocId(info.association))
 }
 
-/// An association's number of outbound streams, and its primary address.
-pub(crate) fn status(socket: &Socket, id: AssocId) -> io::Result<(u16, Option<SocketAddr>)> {
-    #[derive(IntoBytes, FromBytes)]
-    #[repr(C)]
-    struct Status {
-        association: i32,
-        state_and_queues: [u32; 3],
-        streams_in: u16,
-        streams_out: u16,
-        fragmentation_point: u32,
-        primary: PathInfo,
-    }
+#[derive(IntoBytes, FromBytes)]
+#[repr(C)]
+struct Status {
+    association: i32,
+    state: i32,
+    peer_window: u32,
+    unacknowledged_chunks: u16,
+    unread_chunks: u16,
+    streams_in: u16,
+    streams_out: u16,
+    fragmentation_point: u32,
+    primary: PathInfo,
+}
+
+fn read_status(socket: &Socket, id: AssocId) -> io::Result<Status> {
     let mut status = Status { association: id.0, ..FromZeros::new_zeroed() };
     // SAFETY: the option follows no pointer.
     unsafe { get_option(socket, IPPROTO_SCTP, libc::SCTP_STATUS, &mut status) }?;
+    Ok(status)
+}
+
+/// An association's number of outbound streams, and its primary address.
+pub(crate) fn status(socket: &Socket, id: AssocId) -> io::Result<(u16, Option<SocketAddr>)> {
+    let status = read_status(socket, id)?;
     Ok((status.streams_out, address::unpack(&status.primary.address).next()))
+}
+
+pub(crate) fn vitals(socket: &Socket, id: AssocId) -> io::Result<Vitals> {
+    // `sctp_assoc_stats`: the association, an address, the longest time-out, then SACKs received.
+    const SACKS: usize =
+        (size_of::<usize>() + size_of::<Storage>()).next_multiple_of(align_of::<u64>()) / 4 + 2;
+    let mut stats = [0; SACKS + 2];
+    stats[0] = id.0 as u32;
+    // SAFETY: the option follows no pointer.
+    unsafe { get_option(socket, IPPROTO_SCTP, GET_ASSOC_STATS, &mut stats) }?;
+    let status = read_status(socket, id)?;
+    let [_state, _congestion_window, round_trip_ms, ..] = status.primary.figures;
+    let mut vitals = Vitals::default();
+    vitals.is_waiting = status.unacknowledged_chunks > 0 && status.peer_window > 0;
+    vitals.answers = u64::from(stats[SACKS]) + u64::from(stats[SACKS + 1]);
+    vitals.round_trip = Duration::from_millis(round_trip_ms.into());
+    Ok(vitals)
 }
 
 /// The addresses of an association's other end.
@@ -279,7 +308,7 @@ mod tests {
 
         // The kernel rounds up to its tick.
         let rto = words::<4>(&a, libc::SCTP_RTOINFO, id);
-        assert!(matches!(rto[1..], [150..160, 500..510, 150..160]), "{rto:?}");
+        assert!(matches!(rto[1..], [1250..1260, 2500..2510, 150..160]), "{rto:?}");
         assert_eq!(halves(words::<5>(&a, libc::SCTP_ASSOCINFO, id)[1])[0], 10);
         assert_eq!(words::<2>(&a, STREAM_SCHEDULER, id)[1], 2);
         assert_eq!(words::<2>(&a, EXPOSE_PF_STATE, id)[1], 2);

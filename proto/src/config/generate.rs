@@ -23,6 +23,7 @@ impl<'a> Arbitrary<'a> for Config {
             };
             let slot = parameter.key as usize;
             let before = config.given[slot].replace(number);
+            config.settle();
             if config.validate().is_err() {
                 config.given[slot] = before;
             }

@@ -35,7 +35,7 @@ pub struct Config {
     numbers: [u64; COUNT],
     pub(super) include: Vec<InterfaceFilter>,
     pub(super) exclude: Vec<InterfaceFilter>,
-    exclude_given: bool,
+    pub(super) exclude_given: bool,
     /// By whole name, such as `latency_eth0`.
     pub(super) per_interface: BTreeMap<String, u64>,
 }
@@ -116,6 +116,9 @@ impl Config {
         }
         if !self.include.is_empty() && !self.exclude.is_empty() {
             return fail([Key::IfInclude, Key::IfExclude], "set only one of them");
+        }
+        if self.text(Key::Encrypt) == "always" && self.text(Key::Wire) == "classic" {
+            return fail([Key::Encrypt, Key::Wire], "the classic wire cannot be encrypted");
         }
         let [first, range] = [Key::PortMin, Key::PortRange].map(|key| self.given(key).unwrap_or(0));
         if first + range > PORTS {

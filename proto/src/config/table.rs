@@ -62,7 +62,7 @@ parameters! {
     IfExclude "if_exclude" = "lo", Kind::Interfaces,
         "Use every interface but these. A name matches as a prefix.";
     If11 "if_11" = "0", Kind::Switch,
-        "1 selects one-to-one SCTP sockets, a connection for each peer and rail; 0 selects \
+        "1 selects one-to-one SCTP sockets, one for each connection; 0 selects \
          one-to-many.";
     Carrier "carrier" = "auto", Kind::Choice(&["auto", "sctp", "tcp"]),
         "What carries the traffic. With auto it is SCTP where both ends have it and it gets \
@@ -70,6 +70,12 @@ parameters! {
     Wire "wire" = "native", Kind::Choice(&["native", "classic"]),
         "The protocol. The classic one is Open MPI 1.6's: one lane, and no key, resume, gets or \
          atomics.";
+    Encrypt "encrypt" = "auto", Kind::Choice(&["auto", "always", "never"]),
+        "Whether traffic is encrypted and verified. With auto it is whenever the peer can, unless \
+         the connection stays on this host; always refuses a peer that cannot.";
+    Paths "paths" = "16", Kind::Count(1, 64, None),
+        "The most connections to one peer. More than one are opened only under a backlog, or when \
+         a link goes silent.";
     PortMin "port_min" = "0", Kind::Count(0, 65535, None),
         "The first port to try listening on. 0 lets the system choose.";
     PortRange "port_range" = "0", Kind::Count(0, 65535, None),
@@ -113,15 +119,16 @@ parameters! {
     FreeListMax "free_list_max" = "-1", Kind::Count(1, INT, Some(UNLIMITED)),
         "The most buffers in a pool; at the cap a send would block. -1 sets no cap.";
     Bandwidth "bandwidth" = "100", Kind::Count(1, u32::MAX as u64, None),
-        "A rail's weight when large puts and gets are striped, by custom in Mbit/s. Append an \
+        "A first guess of a link's rate in Mbit/s, if you set it; measurement replaces it. Append an \
          interface's name to set it for that one, as in bandwidth_eth0.";
     Latency "latency" = "100", Kind::Count(0, u32::MAX as u64, None),
-        "A rail's rank: messages take the lowest. Append an interface's name to set it for that \
+        "A link's rank: the lowest is dialled first. Append an interface's name to set it for that \
          one, as in latency_eth0.";
     PathTimeout "path_timeout" = "1500ms", Kind::Millis(1, DAY_MS),
-        "How soon a silent path is left for another.";
+        "How long the kernel's packets may go unanswered before their connection is given up; at \
+         least six round trips. Traffic moves to another link much sooner.";
     DialTimeout "dial_timeout" = "2s", Kind::Millis(1, DAY_MS),
-        "How long one dial of one address may take.";
+        "How long one dial of one address may take. Every other round allows twice as long.";
     PeerTimeout "peer_timeout" = "60s", Kind::Millis(1, 365 * DAY_MS),
         "How long a peer may stay unreachable before its operations fail. A peer that is only \
          slow is waited for.";

@@ -28,7 +28,41 @@ pub enum Wire {
     Classic,
 }
 
+/// The `encrypt` parameter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Encrypt {
+    /// Whenever the peer can, unless the connection stays on this host.
+    Auto,
+    /// On every connection; a peer that cannot is refused.
+    Always,
+    /// On none.
+    Never,
+}
+
 impl Config {
+    /// When traffic is sealed.
+    pub fn encrypt(&self) -> Encrypt {
+        [Encrypt::Auto, Encrypt::Always, Encrypt::Never][self.size(Key::Encrypt)]
+    }
+
+    /// The most connections to one peer.
+    pub fn paths(&self) -> usize {
+        self.size(Key::Paths)
+    }
+
+    /// Bytes a second, if `bandwidth` was set for this interface or for all.
+    pub(crate) fn guessed_rate(&self, interface: &str) -> Option<u64> {
+        let is_set = self.given[Key::Bandwidth as usize].is_some()
+            || self.per_interface.contains_key(&alloc::format!("bandwidth_{interface}"));
+        is_set.then(|| u64::from(self.bandwidth(interface)) * 125_000)
+    }
+
+    /// Whether the user has chosen the interfaces.
+    pub(crate) fn has_filters(&self) -> bool {
+        !self.include.is_empty() || self.exclude_given
+    }
+
     /// The only interfaces to use, unless empty.
     pub fn if_include(&self) -> &[InterfaceFilter] {
         &self.include
@@ -144,12 +178,12 @@ impl Config {
         self.count(Key::FreeListMax)
     }
 
-    /// The weight of this interface's rail, at least 1.
+    /// The guess of this interface's rate in Mbit/s, at least 1.
     pub fn bandwidth(&self, interface: &str) -> u32 {
         self.of_interface(Key::Bandwidth, interface)
     }
 
-    /// The rank of this interface's rail; the lowest carries messages.
+    /// The rank of this interface's link; the lowest is dialled first.
     pub fn latency(&self, interface: &str) -> u32 {
         self.of_interface(Key::Latency, interface)
     }

@@ -4,6 +4,7 @@
 //! whole retransmission time-out, so the sender keeps within what the receiver's kernel can hold.
 
 use crate::error::Fault;
+use crate::lane::outbound::NEVER_SENT;
 use crate::wire::control::{GRANTED, PROMPT, Steer};
 use alloc::collections::VecDeque;
 use alloc::vec::Vec;
@@ -16,6 +17,7 @@ pub(crate) const RECORD_COST: u64 = 1024;
 pub(crate) const MAX_RECORD: u64 = 60_000;
 /// Frames up to this size may use the eighth of the window that bulk must leave free.
 const SMALL_FRAME: u64 = 1024;
+pub(crate) const PING_COST: u64 = 16;
 const LEAST_FRAME: u64 = 512;
 pub(crate) const MAX_WANTS: usize = 2;
 const MOST_RECORDS: usize = 128;
@@ -34,9 +36,11 @@ pub(crate) struct Flight {
     frame: u64,
     prompt_every: u64,
     record_cost: u64,
-    used: u64,
+    /// The cost of all that was launched, and of what has been acknowledged.
+    sent: u64,
+    landed: u64,
     since_prompt: u64,
-    /// The lane and end of each unacknowledged SCTP record.
+    /// Version 1: the lane and end of each unacknowledged SCTP record.
     records: VecDeque<(usize, u64)>,
     /// The peer reads from a shared socket, so all but a few small records need a grant.
     on_demand: bool,
@@ -59,6 +63,16 @@ impl Flight {
         self.window > 0
     }
 
+    #[inline]
+    pub(crate) fn used(&self) -> u64 {
+        self.sent - self.landed
+    }
+
+    #[inline]
+    pub(crate) fn counts(&self) -> [u64; 2] {
+        [self.sent, self.landed]
+    }
+
     pub(crate) fn open(
         &mut self,
         announced: u32,
@@ -79,51 +93,74 @@ impl Flight {
     }
 
     #[inline]
-    fn bulk_window(&self) -> u64 {
+    pub(crate) fn bulk_window(&self) -> u64 {
         self.window - self.window / 8
     }
 
-    /// What a lane with `pending` bytes may send now.
+    /// What a lane with `pending` bytes may send now, in a frame of at most `most`.
     #[inline]
-    pub(crate) fn permit(&self, pending: u64) -> Option<Permit> {
+    pub(crate) fn permit(&self, pending: u64, most: u64) -> Option<Permit> {
         let size = pending.min(self.frame);
         if let Some(&grant) = self.grants.first() {
             return Some(Permit { size: size.min(grant.into()), granted: true });
         }
-        let after = self.used + size + self.record_cost;
+        let size = size.min(most);
+        let after = self.used() + size + self.record_cost;
         let fits = if self.on_demand {
             // Nothing may slip past a want, or its grant would find no bytes.
             self.wants == 0 && size == pending && after <= self.window
         } else {
             let window = if size <= SMALL_FRAME { self.window } else { self.bulk_window() };
-            after <= window || self.used == 0
+            after <= window || self.used() == 0
         };
         fits.then_some(Permit { size, granted: false })
     }
 
     /// Whether `len` bytes can go in frames of their own at once, with little before them.
     pub(crate) fn is_clear(&self, len: u64, little: u64) -> bool {
-        self.is_open() && self.used <= little && self.permit(len).is_some_and(|a| a.size == len)
+        self.is_open()
+            && self.used() <= little
+            && self.permit(len, len).is_some_and(|a| a.size == len)
     }
 
     /// Counts a frame, and returns its flags.
     #[inline]
-    pub(crate) fn launch(&mut self, permit: Permit, slot: usize, range: Range<u64>) -> u8 {
-        let cost = range.end - range.start + self.record_cost;
-        self.used += cost;
+    pub(crate) fn launch(&mut self, permit: Permit, size: u64) -> u8 {
+        let cost = size + self.record_cost;
+        self.sent += cost;
         self.since_prompt += cost;
-        if self.record_cost > 0 {
-            self.records.push_back((slot, range.end));
-        }
         if permit.granted {
             self.grants.remove(0);
             return GRANTED;
         }
-        if self.on_demand || self.since_prompt.min(self.used) < self.prompt_every {
+        if self.on_demand || self.since_prompt.min(self.used()) < self.prompt_every {
             return 0;
         }
         self.since_prompt = 0;
         PROMPT
+    }
+
+    pub(crate) fn launch_ping(&mut self) {
+        self.sent += PING_COST;
+    }
+
+    /// Takes the low 32 bits of the cost that the peer has read from this path.
+    #[inline]
+    pub(crate) fn land_count(&mut self, count: u32) -> Result<(), Fault> {
+        let advance = u64::try_from(count.wrapping_sub(self.landed as u32) as i32).unwrap_or(0);
+        if advance > self.used() {
+            return Err(NEVER_SENT);
+        }
+        self.landed += advance;
+        Ok(())
+    }
+
+    /// Version 1 has no such count, so a record lands when its lane is acknowledged past `end`.
+    #[inline]
+    pub(crate) fn track(&mut self, slot: usize, end: u64) {
+        if self.record_cost > 0 {
+            self.records.push_back((slot, end));
+        }
     }
 
     #[inline]
@@ -132,7 +169,7 @@ impl Flight {
         if before > 0 {
             self.records.retain(|&(lane, end)| lane != slot || end > acked.end);
         }
-        self.used -= acked.end - acked.start + (before - self.records.len()) as u64 * RECORD_COST;
+        self.landed += acked.end - acked.start + (before - self.records.len()) as u64 * RECORD_COST;
     }
 
     #[inline]

@@ -5,6 +5,7 @@ use crate::connection::classic::{ClassicPath, NameReader};
 use crate::connection::frames::{FrameReader, Item};
 use crate::connection::handshake::{Handshake, Proven};
 use crate::connection::socket::Connection;
+use crate::connection::terms::Intent;
 use crate::driving::LinkInfo;
 use crate::error::Fault;
 use crate::out::links::{Owner, Route};
@@ -13,7 +14,7 @@ use crate::shared::Shared;
 use crate::wire::card::Card;
 use crate::wire::control::Control;
 use crate::wire::header::kind;
-use crate::wire::hello::{PROBE, stamp};
+use crate::wire::hello::stamp;
 use crate::wire::name::Name;
 use alloc::boxed::Box;
 
@@ -30,7 +31,7 @@ pub(crate) enum Progress {
 /// Who is at the other end.
 #[derive(Debug)]
 pub(crate) enum Proof {
-    Native(Proven),
+    Native(Box<Proven>),
     Classic(Name, ClassicPath),
 }
 
@@ -42,8 +43,9 @@ impl Proof {
         }
     }
 
-    pub(crate) fn is_probe(&self) -> bool {
-        matches!(self, Proof::Native(proven) if proven.hello.rail == PROBE)
+    /// Whether its hello has this in place of a rail.
+    pub(crate) fn is_for(&self, purpose: u8) -> bool {
+        matches!(self, Proof::Native(proven) if proven.hello.rail == purpose)
     }
 }
 
@@ -80,8 +82,9 @@ impl Greeting {
             Wire::Classic => Exchange::Classic(NameReader::default()),
             Wire::Native => {
                 let nonce = shared.random_u128();
+                let is_near = self.conn.remote.is_some_and(|remote| shared.host.owns(remote.ip()));
                 self.conn.stamp_in = if self.conn.carrier.is_sctp() { stamp(nonce) } else { 0 };
-                Exchange::Native(FrameReader::new(), Box::new(Handshake::new(nonce)))
+                Exchange::Native(FrameReader::new(), Box::new(Handshake::new(nonce, is_near)))
             }
         };
     }
@@ -90,8 +93,8 @@ impl Greeting {
     pub(crate) fn introduce(
         &mut self,
         to: Name,
-        rail: u8,
-        shared: &Shared,
+        intent: Intent,
+        shared: &mut Shared,
         out: &mut Out,
     ) -> Option<Proof> {
         self.callee = Some(to);
@@ -99,11 +102,11 @@ impl Greeting {
         match &mut self.exchange {
             Exchange::Dialling => unreachable!("only a connection that is up can speak"),
             Exchange::Native(_, handshake) => {
-                handshake.greet(&shared.me, to, rail, &mut self.conn);
+                handshake.greet(to, intent, None, &mut self.conn, shared);
                 None
             }
             Exchange::Classic(reader) => {
-                let path = ClassicPath::dialled(*reader, shared.me.card.name, &mut self.conn);
+                let path = ClassicPath::dialled(*reader, shared.card.name, &mut self.conn);
                 path.map(|path| Proof::Classic(to, path))
             }
         }
@@ -123,7 +126,7 @@ impl Greeting {
         }
         self.heard_anything = true;
         out.links.schedule(self.conn.id);
-        let me = shared.me.card.name;
+        let me = shared.card.name;
         let result = match &mut self.exchange {
             Exchange::Dialling => unreachable!("only a connection that is up is read"),
             Exchange::Native(frames, handshake) => {
@@ -206,22 +209,29 @@ fn shake(
     handshake: &mut Handshake,
     conn: &mut Connection,
     input: &mut &[u8],
-    shared: &Shared,
+    shared: &mut Shared,
 ) -> Result<Option<Proof>, Loss> {
-    while let Some((item, _)) = frames.next(input).map_err(Loss::refuse)? {
-        let frame = match item {
-            Item::Head(header, body) if header.kind != kind::DATA => Control::decode(header, body),
+    // A record that holds a `RESUME` has nothing of use behind it.
+    let record = conn.unseal(input, &mut shared.cx.store.receive_pool).map_err(Loss::refuse)?;
+    let mut opened = record.as_deref().unwrap_or_default();
+    let was_sealed = conn.is_sealed();
+    loop {
+        let next = if was_sealed { frames.next(&mut opened) } else { frames.next(input) };
+        let frame = match next.map_err(Loss::refuse)? {
+            None => return Ok(None),
+            Some((Item::Head(header, body), _))
+                if ![kind::DATA, kind::SLICE].contains(&header.kind) =>
+            {
+                Control::decode(header, body)
+            }
             _ => Err(Fault::Malformed("data before the handshake has ended")),
         };
         let proven = match frame.map_err(Loss::refuse)? {
             Control::Refuse(fault) => return Err(Loss::abort(fault)),
-            frame => {
-                handshake.take(frame, &shared.me, shared.adoptions, conn).map_err(Loss::refuse)?
-            }
+            frame => handshake.take(frame, conn, shared).map_err(Loss::refuse)?,
         };
-        if let Some(proven) = proven {
-            return Ok(Some(Proof::Native(proven)));
+        if proven.is_some() || conn.is_sealed() != was_sealed {
+            return Ok(proven.map(|proven| Proof::Native(Box::new(proven))));
         }
     }
-    Ok(None)
 }

@@ -1,47 +1,55 @@
 //! The native exchange of hellos and proofs. It is symmetric, because two crossing one-to-many
 //! dials merge into one association on which both sides speak first.
 
-use crate::auth::Auth;
 use crate::connection::socket::Connection;
+use crate::connection::terms::{Intent, Terms};
 use crate::error::Fault;
-use crate::wire::card::Card;
+use crate::shared::Shared;
 use crate::wire::control::{Control, Resume};
-use crate::wire::hello::{Hello, PROBE, stamp};
+use crate::wire::hello::{Hello, MAX_RAILS, stamp};
 use crate::wire::name::Name;
 use alloc::vec::Vec;
 use hmac::Mac;
 
-/// This process, as its hellos present it.
-#[derive(Debug)]
-pub(crate) struct Identity {
-    pub(crate) card: Card,
-    pub(crate) auth: Auth,
-    pub(crate) max_message_size: u64,
-}
+use crate::seal::{CIPHER, Ephemeral};
+use crate::wire::hello::feature;
 
 /// A handshake's result.
 #[derive(Debug)]
 pub(crate) struct Proven {
     pub(crate) hello: Hello,
+    pub(crate) terms: Terms,
     /// How many connections peers had adopted when that hello came.
     pub(crate) adoptions_at_hello: u64,
-    /// From the lower name, which has adopted the connection. None if that is us.
+    /// From the lower name, which has adopted the connection. None if that is us, and for a join.
     pub(crate) resume: Option<Resume>,
 }
 
 #[derive(Debug)]
 pub(crate) struct Handshake {
     nonce: u128,
-    /// Our hello, and the name and rail in it.
-    ours: Option<(Vec<u8>, Name, u8)>,
+    /// The connection's addresses are this host's.
+    is_near: bool,
+    /// Each hello, with its bytes.
+    ours: Option<(Vec<u8>, Hello)>,
     theirs: Option<(Vec<u8>, Hello)>,
-    proven: bool,
+    ephemeral: Option<Ephemeral>,
+    /// Known once the other side has proved the key.
+    terms: Option<Terms>,
     adoptions_at_hello: u64,
 }
 
 impl Handshake {
-    pub(crate) fn new(nonce: u128) -> Handshake {
-        Handshake { nonce, ours: None, theirs: None, proven: false, adoptions_at_hello: 0 }
+    pub(crate) fn new(nonce: u128, is_near: bool) -> Handshake {
+        Handshake {
+            nonce,
+            is_near,
+            ours: None,
+            theirs: None,
+            ephemeral: None,
+            terms: None,
+            adoptions_at_hello: 0,
+        }
     }
 
     /// The other side's hello, proven or not.
@@ -50,90 +58,153 @@ impl Handshake {
     }
 
     pub(crate) fn is_proven(&self) -> bool {
-        self.proven
+        self.terms.is_some()
     }
 
-    /// Sends our hello, unless it has been sent.
-    pub(crate) fn greet(&mut self, me: &Identity, to: Name, rail: u8, conn: &mut Connection) {
-        if self.ours.is_none() {
-            let Identity { card, max_message_size, .. } = me;
-            let (card, max_message_size) = (card.clone(), *max_message_size);
-            let body = Hello { rail, to, nonce: self.nonce, max_message_size, card }.encode();
-            Control::Hello(&body).append_to(&mut conn.outbox);
-            self.ours = Some((body, to, rail));
+    /// Sends our hello, unless it has been sent. It needs no key if `theirs` shows that none will be used.
+    pub(crate) fn greet(
+        &mut self,
+        to: Name,
+        intent: Intent,
+        theirs: Option<&Hello>,
+        conn: &mut Connection,
+        shared: &mut Shared,
+    ) {
+        if self.ours.is_some() {
+            return;
         }
+        let mut hello = Hello {
+            rail: intent.rail,
+            to,
+            nonce: self.nonce,
+            max_message_size: shared.cx.dialect.largest_arrival,
+            card: shared.card.clone(),
+            features: intent.features(&shared.config, self.is_near),
+            most_paths: shared.config.paths() as u8,
+            session: intent.session,
+            sealing: None,
+        };
+        if theirs.map_or(hello.has(feature::CAN_SEAL), |theirs| {
+            Terms::new(&hello, theirs, self.is_near).is_sealed
+        }) {
+            hello.sealing = Some((
+                CIPHER,
+                self.ephemeral.insert(Ephemeral::new(shared.random_secret())).public(),
+            ));
+        }
+        let body = hello.encode();
+        Control::Hello(&body).append_to(&mut conn.outbox);
+        self.ours = Some((body, hello));
     }
 
-    /// The lower name is done at the proof, and the higher at the lower's `RESUME`.
+    /// To found a session, the higher name is done only at the lower's `RESUME`; all others at the proof.
     pub(crate) fn take(
         &mut self,
         frame: Control<'_>,
-        me: &Identity,
-        adoptions: u64,
         conn: &mut Connection,
+        shared: &mut Shared,
     ) -> Result<Option<Proven>, Fault> {
         let resume = match frame {
-            Control::Hello(body) => {
-                self.adoptions_at_hello = adoptions;
-                return self.take_hello(me, body, conn).map(|()| None);
-            }
+            Control::Hello(body) => return self.take_hello(body, conn, shared).map(|()| None),
             Control::Proof(proof) => {
-                let hello = self.take_proof(me, proof)?;
-                if hello.rail != PROBE && hello.card.name < me.card.name {
+                self.take_proof(proof, conn, shared)?;
+                if self.claim().is_some_and(|hello| {
+                    hello.rail < MAX_RAILS && hello.card.name < shared.card.name
+                }) {
                     return Ok(None);
                 }
                 None
             }
-            Control::Resume { session, counts } if self.proven => {
+            Control::Resume { session, counts } => {
                 Some(Resume { session, counts: counts.0.to_vec() })
             }
-            Control::Resume { .. } => return Err(Fault::Malformed("a resume before the proof")),
             _ => return Err(Fault::Malformed("a frame before the handshake has ended")),
         };
-        let hello = self.claim().expect("a proof follows a hello").clone();
-        Ok(Some(Proven { hello, adoptions_at_hello: self.adoptions_at_hello, resume }))
+        let (hello, terms) = self
+            .claim()
+            .cloned()
+            .zip(self.terms)
+            .ok_or(Fault::Malformed("a resume before the proof"))?;
+        Ok(Some(Proven { hello, terms, adoptions_at_hello: self.adoptions_at_hello, resume }))
     }
 
     /// Answers with our hello if that is still due, and our proof.
     fn take_hello(
         &mut self,
-        me: &Identity,
         body: &[u8],
         conn: &mut Connection,
+        shared: &mut Shared,
     ) -> Result<(), Fault> {
         let hello = Hello::decode(body)?;
-        let from = hello.card.name;
+        let (me, from) = (shared.card.name, hello.card.name);
         if self.theirs.is_some() {
             return Err(Fault::Malformed("a second hello"));
         }
         conn.stamp_out = stamp(hello.nonce);
-        match self.ours {
-            Some((_, expected, _)) if expected != from => return Err(Fault::WrongName(from)),
-            Some((_, _, rail)) if rail != hello.rail => return Err(Fault::Busy),
-            _ if hello.to != me.card.name || from == me.card.name => {
-                return Err(Fault::WrongName(hello.to));
+        match &self.ours {
+            Some((_, ours)) if ours.to != from => return Err(Fault::WrongName(from)),
+            Some((_, ours)) if (ours.rail, ours.session) != (hello.rail, hello.session) => {
+                return Err(Fault::Busy);
             }
-            _ => self.greet(me, from, hello.rail, conn),
+            _ if hello.to != me || from == me => return Err(Fault::WrongName(hello.to)),
+            _ => self.greet(
+                from,
+                Intent { session: hello.session, ..Intent::rail(hello.rail) },
+                Some(&hello),
+                conn,
+                shared,
+            ),
         }
-        self.theirs = Some((body.to_vec(), hello));
-        let mac = me.auth.mac(me.card.name, self.transcript(me)?).finalize();
+        (self.theirs, self.adoptions_at_hello) = (Some((body.to_vec(), hello)), shared.adoptions);
+        let mac = shared.auth.mac(me, self.hellos()?.2).finalize();
         Control::Proof(&mac.into_bytes()).append_to(&mut conn.outbox);
         Ok(())
     }
 
-    fn take_proof(&mut self, me: &Identity, proof: &[u8]) -> Result<&Hello, Fault> {
-        let transcript = self.transcript(me)?;
-        let prover = self.claim().filter(|_| !self.proven).map(|hello| hello.card.name);
-        let prover = prover.ok_or(Fault::Malformed("a second proof"))?;
-        me.auth.mac(prover, transcript).verify_slice(proof).map_err(|_| Fault::WrongKey)?;
-        self.proven = true;
-        self.claim().ok_or(Fault::Unproven)
+    /// If they agree to seal, all that follows the proofs is sealed.
+    fn take_proof(
+        &mut self,
+        proof: &[u8],
+        conn: &mut Connection,
+        shared: &Shared,
+    ) -> Result<(), Fault> {
+        let ephemeral = self.ephemeral.take();
+        let (ours, theirs, transcript) = self.hellos()?;
+        if self.is_proven() {
+            return Err(Fault::Malformed("a second proof"));
+        }
+        shared
+            .auth
+            .mac(theirs.card.name, transcript)
+            .verify_slice(proof)
+            .map_err(|_| Fault::WrongKey)?;
+        let terms = Terms::new(ours, theirs, self.is_near);
+        terms.check(ours, theirs)?;
+        if terms.is_sealed {
+            let (Some(ephemeral), Some((CIPHER, key))) = (ephemeral, theirs.sealing) else {
+                return Err(Fault::Version);
+            };
+            let (is_lower, is_ordered) =
+                (ours.card.name < theirs.card.name, !conn.carrier.is_sctp());
+            let keys =
+                ephemeral.agree(key, &shared.auth.sealing_key(), transcript, is_lower, is_ordered);
+            conn.start_sealing(keys.ok_or(Fault::Malformed("a public key of low order"))?);
+        }
+        self.terms = Some(terms);
+        Ok(())
     }
 
-    fn transcript(&self, me: &Identity) -> Result<[&[u8]; 2], Fault> {
-        let (Some((ours, ..)), Some((theirs, hello))) = (&self.ours, &self.theirs) else {
+    /// Ours, theirs, and the bytes of both with the lower name's first.
+    fn hellos(&self) -> Result<(&Hello, &Hello, [&[u8]; 2]), Fault> {
+        let (Some((our_bytes, ours)), Some((their_bytes, theirs))) = (&self.ours, &self.theirs)
+        else {
             return Err(Fault::Malformed("a proof before the hello"));
         };
-        Ok(if me.card.name < hello.card.name { [ours, theirs] } else { [theirs, ours] })
+        let is_lower = ours.card.name < theirs.card.name;
+        Ok((
+            ours,
+            theirs,
+            if is_lower { [our_bytes, their_bytes] } else { [their_bytes, our_bytes] },
+        ))
     }
 }

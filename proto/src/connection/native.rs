@@ -1,13 +1,16 @@
 //! A proven connection on the native wire: the frames that it reads, and those that it writes.
 
-use crate::connection::flight::{Flight, Limits, MAX_RECORD, MAX_WANTS, Permit};
+use crate::connection::flight::{Limits, MAX_RECORD, MAX_WANTS};
 use crate::connection::frames::{FrameReader, Item};
-use crate::connection::plan::{LONG_WRITE, Plan};
+use crate::connection::intake::Intake;
+use crate::connection::outlet::{Outlet, Rivals};
+use crate::connection::plan::Plan;
 use crate::connection::socket::Connection;
+use crate::connection::terms::Terms;
 use crate::error::Fault;
-use crate::ids::ConnId;
 use crate::lane::credit::Credit;
 use crate::out::requests::{Loss, Out};
+use crate::peer::life::Parting;
 use crate::peer::scope::Scope;
 use crate::session::context::Party;
 use crate::session::lanes::Lanes;
@@ -15,11 +18,10 @@ use crate::session::receive::Source;
 use crate::session::send;
 use crate::session::state::Session;
 use crate::shared::Shared;
-use crate::wire::control::{Control, GRANTED, MAX_BODY, PROMPT, Resume, Steer};
-use crate::wire::header::{ByteOrder, Header, kind};
+use crate::time::Time;
+use crate::wire::control::{Control, MAX_BODY, Resume, Steer};
+use crate::wire::header::{Header, kind};
 use crate::wire::lane::WireLane;
-use alloc::vec::Vec;
-use smallvec::SmallVec;
 
 /// What an association on the shared socket may send without a grant: a few small records.
 const SHARED_WINDOW: u64 = 4096;
@@ -29,33 +31,17 @@ const MOST_ACKS: usize = 64;
 /// With no more than this unacknowledged, any kernel's send buffer has room.
 const LITTLE_IN_FLIGHT: u64 = 8 << 10;
 
-/// What a path read that is for its owner to act on.
-#[derive(Debug)]
-pub(crate) enum News {
-    Resume(Resume),
-    Goodbye,
-}
-
-/// The slice that is being read.
-#[derive(Clone, Copy, Debug)]
-struct Arriving {
-    slot: u16,
-    flags: u8,
-}
-
 #[derive(Debug)]
 pub(crate) struct NativePath {
     frames: FrameReader,
-    arriving: Option<Arriving>,
-    flight: Flight,
-    /// The lanes whose bytes came here and have not been acknowledged.
-    owed: SmallVec<[u16; 8]>,
+    intake: Intake,
+    pub(crate) outlet: Outlet,
     /// The credit limit that it has told, and the credit spent at which it last asked.
     credit_told: u64,
     asked_at: Option<u64>,
     /// Its wants that have no lease yet.
     wants_waiting: u8,
-    /// Both sides have sent `RESUME`.
+    /// Both sides have sent `RESUME`, or it has joined a session.
     pub(crate) is_ready: bool,
     carries_messages: bool,
     said_goodbye: bool,
@@ -63,12 +49,11 @@ pub(crate) struct NativePath {
 }
 
 impl NativePath {
-    pub(crate) fn new(carries_messages: bool) -> NativePath {
+    pub(crate) fn new(terms: Terms, carries_messages: bool, now: Time) -> NativePath {
         NativePath {
             frames: FrameReader::new(),
-            arriving: None,
-            flight: Flight::default(),
-            owed: SmallVec::new(),
+            intake: Intake::default(),
+            outlet: Outlet::new(terms, now),
             credit_told: 0,
             asked_at: None,
             wants_waiting: 0,
@@ -79,7 +64,7 @@ impl NativePath {
         }
     }
 
-    /// Stops after a frame that is news.
+    /// Stops after a `RESUME`, which is for its owner to act on.
     #[inline]
     pub(crate) fn read(
         &mut self,
@@ -88,31 +73,44 @@ impl NativePath {
         input: &mut &[u8],
         source: Source<'_>,
         scope: &mut Scope<'_>,
-    ) -> Result<Option<News>, Loss> {
+    ) -> Result<Option<Resume>, Loss> {
+        let slice_kind = if self.outlet.terms.has_offsets { kind::SLICE } else { kind::DATA };
         while let Some((item, is_last)) = self.frames.next(input).map_err(Loss::refuse)? {
+            let mut len = 0;
             let result = match item {
                 Item::Data(data) => {
-                    let slot = self.arriving.expect("a slice has begun").slot.into();
-                    session.receiver(slot, scope.party, &mut scope.shared.cx).receive(data, source)
+                    let (slot, offset) = self.intake.place().expect("a slice has begun");
+                    len = data.len();
+                    session
+                        .receiver(slot, scope.party, &mut scope.shared.cx)
+                        .receive_at(offset, data, source)
                 }
-                Item::Head(header, _) if header.kind == kind::DATA => {
-                    self.begin_slice(header, session, scope)
+                Item::Head(header, head) if header.kind == slice_kind => {
+                    let head = head.try_into().ok().map(u128::from_be_bytes);
+                    self.begin_slice(
+                        header,
+                        head.map(|head| [(head >> 64) as u64, head as u64]),
+                        conn,
+                        session,
+                        scope,
+                    )
                 }
                 Item::Head(header, body) => {
                     match Control::decode(header, body).map_err(Loss::refuse)? {
                         Control::Refuse(fault) => return Err(Loss::abort(fault)),
                         Control::Resume { session, counts } if !self.is_ready => {
-                            return Ok(Some(News::Resume(Resume {
-                                session,
-                                counts: counts.0.to_vec(),
-                            })));
+                            return Ok(Some(Resume { session, counts: counts.0.to_vec() }));
                         }
                         _ if !self.is_ready => {
                             Err(Fault::Malformed("a frame before the handshake has ended"))
                         }
                         Control::Goodbye if self.carries_messages => {
                             (session.confirmed, self.heard_goodbye) = (true, true);
-                            return Ok(Some(News::Goodbye));
+                            scope.profile.parting = Parting::Leaving;
+                            Ok(())
+                        }
+                        Control::Steer(Steer::Retire) if self.outlet.terms.has_offsets => {
+                            return Err(Loss::abort(Fault::Duplicate));
                         }
                         Control::Steer(frame) => self.take_control(frame, conn, session, scope),
                         _ => Err(OUT_OF_PLACE),
@@ -120,87 +118,84 @@ impl NativePath {
                 }
             };
             result.map_err(Loss::refuse)?;
-            self.note_arrival(conn.id, is_last, scope);
+            self.intake.advance(len, is_last, conn, scope);
         }
         Ok(None)
     }
 
+    /// `head` is the offset and the acknowledgement, which version 1 leaves out and cuts short.
     #[inline]
     fn begin_slice(
         &mut self,
         header: Header,
+        head: Option<[u64; 2]>,
+        conn: &Connection,
         session: &mut Session,
         scope: &mut Scope<'_>,
     ) -> Result<(), Fault> {
-        let limit = scope.shared.config.window().max(MAX_RECORD);
+        let (size, limit) = (self.frames.remaining(), scope.shared.config.window().max(MAX_RECORD));
         if !self.is_ready {
             return Err(Fault::Malformed("data before the handshake has ended"));
         }
-        if header.size > limit {
-            return Err(Fault::Oversized { size: header.size, limit });
+        if size > limit {
+            return Err(Fault::Oversized { size, limit });
         }
         let lane = WireLane::checked(header.count)?;
         if lane.user_index().is_some() && !self.carries_messages {
             return Err(Fault::Malformed("a message on a rail for bulk"));
         }
-        session.confirmed = true;
-        self.arriving = Some(Arriving { slot: session.lanes.slot(lane) as u16, flags: header.tag });
-        self.take_ack(lane.answers(), header.spare, &mut session.lanes, scope)
+        (session.confirmed, self.outlet.used_at) = (true, scope.shared.now);
+        let lanes = &mut session.lanes;
+        let slot = lanes.slot(lane);
+        let Some([offset, count]) = head else {
+            self.intake.begin(slot, lanes[slot].inbound.received, header.tag);
+            return self.take_short_ack(lane.answers(), header.spare, conn, lanes, scope);
+        };
+        offset.checked_add(size).ok_or(Fault::Malformed("a slice past the end of its lane"))?;
+        self.intake.begin(slot, offset, header.tag);
+        self.outlet.land(conn, scope, |flight| flight.land_count(header.spare))?;
+        take_ack(lane.answers(), count, lanes, scope)
     }
 
-    /// Some of a slice has come, if one has begun.
+    /// The lane whose very next bytes the socket has, and how many of them belong to this slice.
     #[inline]
-    fn note_arrival(&mut self, id: ConnId, is_last: bool, scope: &mut Scope<'_>) {
-        let Some(Arriving { slot, flags }) = self.arriving else { return };
-        let Out { acks, links, .. } = scope.out;
-        if !self.owed.contains(&slot) {
-            self.owed.push(slot);
-        }
-        acks.owe(id, scope.shared.now, links);
-        if is_last {
-            self.arriving = None;
-            if flags & PROMPT != 0 {
-                acks.hasten(id, links);
-            }
-            if flags & GRANTED != 0 {
-                scope.shared.leases.release(id);
-            }
-        }
-    }
-
-    /// The lane whose next bytes the socket has, and how many of them belong to this slice.
-    #[inline]
-    pub(crate) fn arriving(&self) -> Option<(usize, u64)> {
-        self.arriving.map(|arriving| (arriving.slot.into(), self.frames.remaining()))
+    pub(crate) fn arriving(&self, lanes: &Lanes) -> Option<(usize, u64)> {
+        let (slot, offset) = self.intake.place()?;
+        (offset == lanes[slot].inbound.received).then(|| (slot, self.frames.remaining()))
     }
 
     /// `len` bytes of that lane were read straight to their place.
     pub(crate) fn read_direct(
         &mut self,
-        id: ConnId,
+        conn: &Connection,
         len: usize,
         session: &mut Session,
         scope: &mut Scope<'_>,
     ) -> Result<(), Fault> {
-        let (slot, remaining) = self.arriving().expect("a slice has begun");
+        let (slot, _) = self.intake.place().expect("a slice has begun");
         self.frames.skip(len);
         session.receiver(slot, scope.party, &mut scope.shared.cx).direct_filled(len)?;
-        self.note_arrival(id, remaining == len as u64, scope);
+        self.intake.advance(len, self.frames.remaining() == 0, conn, scope);
         Ok(())
     }
 
+    /// Version 1's acknowledgement has 32 bits, and stands for the path's too.
     #[inline]
-    fn take_ack(
+    fn take_short_ack(
         &mut self,
         lane: WireLane,
         count: u32,
+        conn: &Connection,
         lanes: &mut Lanes,
         scope: &mut Scope<'_>,
     ) -> Result<(), Fault> {
         if let Some(slot) = lanes.find(lane)
             && let Some(position) = lanes[slot].outbound.widen(count)?
         {
-            self.flight.land(slot, lanes[slot].outbound.acked..position);
+            self.outlet.land(conn, scope, |flight| {
+                flight.land(slot, lanes[slot].outbound.acked..position);
+                Ok(())
+            })?;
             lanes.acknowledge(slot, position, scope.party, &mut scope.shared.cx);
         }
         Ok(())
@@ -214,11 +209,23 @@ impl NativePath {
         scope: &mut Scope<'_>,
     ) -> Result<(), Fault> {
         session.confirmed = true;
+        let has_offsets = self.outlet.terms.has_offsets;
         let Shared { config, cx, leases, .. } = scope.shared;
         match frame {
-            Steer::Ack { lane, received } => {
-                self.take_ack(lane, received, &mut session.lanes, scope)?
+            Steer::Ack { lane, received } if !has_offsets => {
+                self.take_short_ack(lane, received, conn, &mut session.lanes, scope)?
             }
+            Steer::Received { lane, count } if has_offsets => {
+                take_ack(lane, count, &mut session.lanes, scope)?
+            }
+            Steer::Taken(count) if has_offsets => {
+                self.outlet.land(conn, scope, |flight| flight.land_count(count))?
+            }
+            Steer::Ping if has_offsets => {
+                self.intake.take_ping();
+                scope.out.acks.hasten(conn.id, &mut scope.out.links);
+            }
+            Steer::Room(size) if has_offsets => session.room = size,
             Steer::Credit { limit } => session.credit.limit = session.credit.limit.max(limit),
             Steer::Ask { spent, need } if self.carries_messages => {
                 let (size, limit) =
@@ -236,7 +243,7 @@ impl NativePath {
                 let frame = if records { largest_frame.min(largest_record) } else { largest_frame };
                 let limits =
                     Limits { window: config.window(), send_queue: cx.send_queue, frame, records };
-                self.flight.open(size, on_demand && records, limits)?;
+                self.outlet.flight.open(size, on_demand && records, limits)?;
             }
             Steer::Want(size) if scope.out.links[conn.id].is_shared() => {
                 let unread_grants = conn.outbox.len() as u64 > 2 * MAX_BODY;
@@ -246,15 +253,15 @@ impl NativePath {
                 self.wants_waiting += 1;
                 leases.request(conn.id, size);
             }
-            Steer::Grant(size) => self.flight.grant(size)?,
-            Steer::Ask { .. } | Steer::Want(_) => return Err(OUT_OF_PLACE),
+            Steer::Grant(size) => self.outlet.flight.grant(size)?,
+            _ => return Err(OUT_OF_PLACE),
         }
         Ok(())
     }
 
     /// Tells the peer what our kernel can hold. Unread SCTP data is charged at about twice its
     /// size, and control records need room too: a third of the buffer was measured to be safe.
-    pub(crate) fn announce_window(conn: &mut Connection, scope: &mut Scope<'_>) {
+    pub(crate) fn open(&mut self, conn: &mut Connection, scope: &mut Scope<'_>) {
         let safe = (conn.receive_buffer / 3).max(LEAST_WINDOW);
         let on_demand = scope.out.links[conn.id].is_shared();
         let mut size = scope.shared.config.window();
@@ -265,6 +272,10 @@ impl NativePath {
             size = size.min(safe);
         }
         Steer::Window { size: size as u32, on_demand }.append_to(&mut conn.outbox);
+        self.outlet.ping(conn, scope);
+        if self.outlet.terms.is_local && conn.carrier.is_sctp() {
+            self.outlet.tune(conn, scope);
+        }
     }
 
     pub(crate) fn grant(&mut self, size: u32, conn: &mut Connection) {
@@ -276,7 +287,12 @@ impl NativePath {
     /// said its own.
     pub(crate) fn say_goodbye(&mut self, conn: &mut Connection, lanes: &Lanes) -> bool {
         if !core::mem::replace(&mut self.said_goodbye, true) {
-            self.append_acks(lanes, usize::MAX, &mut conn.outbox);
+            let has_offsets = self.outlet.terms.has_offsets;
+            if has_offsets {
+                // What another path has acknowledged may be lost with it.
+                self.intake.owe_all(lanes);
+            }
+            self.intake.append_acks(lanes, has_offsets, usize::MAX, &mut conn.outbox);
             Control::Goodbye.append_to(&mut conn.outbox);
         }
         self.heard_goodbye
@@ -289,19 +305,26 @@ impl NativePath {
         conn: &mut Connection,
         plan: &mut Plan,
         session: &mut Session,
+        rivals: Rivals<'_>,
         scope: &mut Scope<'_>,
     ) {
-        if self.flight.is_open() {
+        if self.outlet.flight.is_open() {
             session.requests.issue(&mut session.lanes, scope.party, &mut scope.shared.cx);
             if let Some(need) = send::admit(&mut session.lanes, &mut session.credit)
                 && self.asked_at.replace(session.credit.spent) != self.asked_at
             {
                 Steer::Ask { spent: session.credit.spent, need }.append_to(&mut conn.outbox);
             }
-            let by_window = self.plan_slices(conn, plan, session);
-            if self.flight.is_on_demand() && !by_window {
+            let by_window =
+                self.outlet.plan(conn, plan, &mut self.intake, session, rivals, scope.shared);
+            if self.outlet.flight.is_on_demand() && !by_window {
+                let before = conn.outbox.len();
                 let pending = session.lanes.iter().map(|lane| lane.outbound.sendable()).sum();
-                self.flight.want(pending, &mut conn.outbox);
+                self.outlet.flight.want(pending, &mut conn.outbox);
+                // A grant may be long in coming, so its absence says nothing of the link.
+                if conn.outbox.len() > before {
+                    self.outlet.ping(conn, scope);
+                }
             }
         }
         if self.owes_credit(scope.party) {
@@ -310,8 +333,8 @@ impl NativePath {
         }
         let Out { acks, links, .. } = scope.out;
         if plan.size > 0 || !conn.outbox.is_empty() || acks.is_due(conn.id) {
-            self.append_acks(&session.lanes, MOST_ACKS, &mut conn.outbox);
-            if self.owed.is_empty() {
+            let has_offsets = self.outlet.terms.has_offsets;
+            if self.intake.append_acks(&session.lanes, has_offsets, MOST_ACKS, &mut conn.outbox) {
                 acks.clear(conn.id, links)
             } else {
                 acks.hasten(conn.id, links)
@@ -324,69 +347,29 @@ impl NativePath {
         self.carries_messages && self.is_ready && party.account.limit() > self.credit_told
     }
 
-    #[inline]
-    fn append_acks(&mut self, lanes: &Lanes, most: usize, out: &mut Vec<u8>) {
-        for slot in self.owed.drain(..self.owed.len().min(most)) {
-            let lane = &lanes[usize::from(slot)];
-            Steer::Ack { lane: lane.number, received: lane.inbound.received as u32 }.append_to(out);
-        }
-    }
-
-    /// Lanes take turns by slice; an SCTP record has one. Returns whether that needed no grant.
-    #[inline]
-    fn plan_slices(&mut self, conn: &Connection, plan: &mut Plan, session: &mut Session) -> bool {
-        let count = session.lanes.len();
-        let mut passed = 0;
-        while passed < count && plan.has_room(2) && plan.size < LONG_WRITE {
-            let slot = if session.turn < count { session.turn } else { 0 };
-            session.turn = slot + 1;
-            passed += 1;
-            let pending = session.lanes[slot].outbound.sendable();
-            if pending > 0
-                && let Some(permit) = self.flight.permit(pending)
-            {
-                self.plan_slice(plan, &mut session.lanes, slot, permit);
-                if conn.carrier.is_sctp() {
-                    // Stream 0 is for control frames, unless it is the only one.
-                    let stream =
-                        session.lanes[slot].number.0.checked_rem(conn.streams.saturating_sub(1));
-                    plan.stream = stream.map_or(0, |stream| stream + 1);
-                    return !permit.granted;
-                }
-                passed = 0;
-            }
-        }
-        false
-    }
-
-    #[inline]
-    fn plan_slice(&mut self, plan: &mut Plan, lanes: &mut Lanes, slot: usize, permit: Permit) {
-        plan.reserve_header(Header::LEN);
-        let (range, ends_in_place) = plan.take_from(lanes, slot, permit.size);
-        let size = range.end - range.start;
-        let number = lanes[slot].number;
-        let answered = lanes.find(number.answers());
-        let received = answered.map_or(0, |slot| lanes[slot].inbound.received);
-        self.owed.retain(|&mut owed| Some(owed.into()) != answered);
-        // The application waits for bytes in place, and only the acknowledgement frees them.
-        let awaited = ends_in_place && number.user_index().is_some();
-        let flags = self.flight.launch(permit, slot, range) | (u8::from(awaited) * PROMPT);
-        let header = Header {
-            count: number.0,
-            spare: received as u32,
-            ..Header::new(kind::DATA, flags, size)
-        };
-        plan.fill_header(&header.encode(ByteOrder::Big));
-    }
-
     /// Whether a message of this cost could go at once, with little before it.
     pub(crate) fn is_clear(&self, cost: u64, credit: &Credit) -> bool {
-        cost <= credit.available() && self.flight.is_clear(cost, LITTLE_IN_FLIGHT)
+        cost <= credit.available() && self.outlet.flight.is_clear(cost, LITTLE_IN_FLIGHT)
     }
 
     pub(crate) fn is_mid_frame(&self) -> bool {
         self.frames.is_mid_frame()
     }
+}
+
+#[inline]
+fn take_ack(
+    lane: WireLane,
+    count: u64,
+    lanes: &mut Lanes,
+    scope: &mut Scope<'_>,
+) -> Result<(), Fault> {
+    if let Some(slot) = lanes.find(lane)
+        && let Some(position) = lanes[slot].outbound.place(count)?
+    {
+        lanes.acknowledge(slot, position, scope.party, &mut scope.shared.cx);
+    }
+    Ok(())
 }
 
 const OUT_OF_PLACE: Fault = Fault::Malformed("a control frame out of place");

@@ -1,8 +1,10 @@
 //! A connection that serves a session, on either wire.
 
 use crate::connection::classic::ClassicPath;
-use crate::connection::native::{NativePath, News};
+use crate::connection::native::NativePath;
+use crate::connection::outlet::{Outlet, Rivals};
 use crate::connection::socket::Connection;
+use crate::driving::PathState;
 use crate::error::{Cause, Fault};
 use crate::lane::credit::Credit;
 use crate::out::requests::{Exit, Loss};
@@ -12,6 +14,9 @@ use crate::session::classic;
 use crate::session::lanes::Lanes;
 use crate::session::receive::Source;
 use crate::session::state::Session;
+use crate::shared::Shared;
+use crate::status::{LinkTotals, PathStatus};
+use crate::wire::control::Resume;
 
 #[derive(Debug)]
 #[expect(
@@ -27,20 +32,35 @@ enum Protocol {
 pub(crate) struct Path {
     pub(crate) conn: Connection,
     protocol: Protocol,
+    bytes_sent: u64,
+    pub(crate) bytes_received: u64,
 }
 
 impl Path {
     pub(crate) fn native(conn: Connection, native: NativePath) -> Path {
-        Path { conn, protocol: Protocol::Native(native) }
+        Path { conn, protocol: Protocol::Native(native), bytes_sent: 0, bytes_received: 0 }
     }
 
     pub(crate) fn classic(conn: Connection, classic: ClassicPath) -> Path {
-        Path { conn, protocol: Protocol::Classic(classic) }
+        Path { conn, protocol: Protocol::Classic(classic), bytes_sent: 0, bytes_received: 0 }
     }
 
     #[inline]
     pub(crate) fn is_ready(&self) -> bool {
         !matches!(&self.protocol, Protocol::Native(native) if !native.is_ready)
+    }
+
+    #[inline]
+    pub(crate) fn outlet(&self) -> Option<&Outlet> {
+        if let Protocol::Native(native) = &self.protocol { Some(&native.outlet) } else { None }
+    }
+
+    pub(crate) fn outlet_mut(&mut self) -> Option<(&mut Outlet, &mut Connection)> {
+        if let Protocol::Native(native) = &mut self.protocol {
+            Some((&mut native.outlet, &mut self.conn))
+        } else {
+            None
+        }
     }
 
     pub(crate) fn set_ready(&mut self) {
@@ -51,8 +71,8 @@ impl Path {
 
     /// It is settled which socket it stays on, so the peer can be told its window.
     pub(crate) fn open(&mut self, scope: &mut Scope<'_>) {
-        if let Protocol::Native(_) = self.protocol {
-            NativePath::announce_window(&mut self.conn, scope);
+        if let Protocol::Native(native) = &mut self.protocol {
+            native.open(&mut self.conn, scope);
         }
         scope.out.links.schedule(self.conn.id);
     }
@@ -61,16 +81,12 @@ impl Path {
     pub(crate) fn read(
         &mut self,
         session: &mut Session,
-        stamp: u32,
+
         input: &mut &[u8],
         source: Source<'_>,
         scope: &mut Scope<'_>,
-    ) -> Result<Option<News>, Loss> {
+    ) -> Result<Option<Resume>, Loss> {
         let conn = &mut self.conn;
-        if !conn.accepts(stamp) {
-            *input = &[];
-            return Ok(None);
-        }
         match &mut self.protocol {
             Protocol::Native(native) => native.read(conn, session, input, source, scope),
             Protocol::Classic(classic) => classic
@@ -82,9 +98,11 @@ impl Path {
 
     /// The lane whose next bytes the socket has, and how many, if that is known before the read.
     #[inline]
-    pub(crate) fn arriving(&self) -> Option<(usize, u64)> {
+    pub(crate) fn arriving(&self, lanes: &Lanes) -> Option<(usize, u64)> {
         match &self.protocol {
-            Protocol::Native(native) if !self.conn.carrier.is_sctp() => native.arriving(),
+            Protocol::Native(native) if !self.conn.carrier.is_sctp() && !self.conn.is_sealed() => {
+                native.arriving(lanes)
+            }
             _ => None,
         }
     }
@@ -98,39 +116,48 @@ impl Path {
         let Protocol::Native(native) = &mut self.protocol else {
             unreachable!("no lane was arriving")
         };
-        native.read_direct(self.conn.id, len, session, scope).map_err(Loss::refuse)
+        self.bytes_received += len as u64;
+        native.read_direct(&self.conn, len, session, scope).map_err(Loss::refuse)
     }
 
     /// Returns whether there is a write.
     #[inline]
-    pub(crate) fn prepare(&mut self, session: &mut Session, scope: &mut Scope<'_>) -> bool {
-        if !self.conn.is_writing() {
-            let mut plan = scope.shared.plans.take();
-            match &mut self.protocol {
-                Protocol::Native(native) => native.plan(&mut self.conn, &mut plan, session, scope),
-                Protocol::Classic(classic) => classic.plan(
-                    &mut self.conn,
-                    &mut plan,
-                    &mut session.lanes,
-                    scope.shared.me.card.name,
-                ),
-            }
-            self.conn.begin(plan, &mut scope.shared.plans);
+    pub(crate) fn prepare(
+        &mut self,
+        session: &mut Session,
+        rivals: Rivals<'_>,
+        scope: &mut Scope<'_>,
+    ) -> bool {
+        if self.conn.resume_writing(Some(&session.lanes), &mut scope.shared.plans) {
+            return true;
         }
-        self.conn.is_writing()
+        let mut plan = scope.shared.plans.take();
+        match &mut self.protocol {
+            Protocol::Native(native) => {
+                native.plan(&mut self.conn, &mut plan, session, rivals, scope)
+            }
+            Protocol::Classic(classic) => {
+                classic.plan(&mut self.conn, &mut plan, &mut session.lanes, scope.shared.card.name)
+            }
+        }
+        let Shared { cx, plans, .. } = scope.shared;
+        self.conn.begin(plan, Some((&session.lanes, &cx.store.regions)), plans)
     }
 
     #[inline]
     pub(crate) fn advance(&mut self, len: usize, session: &mut Session, scope: &mut Scope<'_>) {
         let len = self.conn.advance(len, Some(&mut session.lanes), &mut scope.shared.plans);
         scope.party.counters.bytes_sent += len as u64;
-        if matches!(self.protocol, Protocol::Classic(_)) && !self.conn.is_detached() {
-            classic::settle_written(
+        self.bytes_sent += len as u64;
+        match &mut self.protocol {
+            Protocol::Native(native) => native.outlet.wrote(scope),
+            Protocol::Classic(_) if self.conn.is_detached() => {}
+            Protocol::Classic(_) => classic::settle_written(
                 &mut session.lanes,
                 &mut session.requests,
                 scope.party,
                 &mut scope.shared.cx,
-            );
+            ),
         }
     }
 
@@ -180,7 +207,15 @@ impl Path {
     pub(crate) fn judge(&self, fault: Fault, lanes: &Lanes) -> (Fault, Result<(), Ending>) {
         let (fault, can_resume) = match &self.protocol {
             Protocol::Native(native) => {
-                (fault.at(native.is_mid_frame()), fault.is_resumable() || !native.is_ready)
+                {
+                    // Until its window comes, the other side may yet refuse a join, which ends only that.
+                    let is_joining =
+                        native.outlet.share.is_some() && !native.outlet.flight.is_open();
+                    (
+                        fault.at(native.is_mid_frame() || self.conn.is_mid_record()),
+                        fault.is_resumable() || !native.is_ready || is_joining,
+                    )
+                }
             }
             Protocol::Classic(classic) => {
                 (fault.at(classic.is_mid_name() || lanes.is_mid_frame()), false)
@@ -203,7 +238,27 @@ impl Path {
             && !lanes.iter().any(|lane| lane.outbound.is_in_doubt())
     }
 
+    pub(crate) fn status(&self) -> PathStatus {
+        let outlet = self.outlet();
+        PathStatus {
+            local: self.conn.local,
+            remote: self.conn.remote,
+            carrier: self.conn.carrier,
+            state: if outlet.is_some_and(|outlet| outlet.watch.is_suspect()) {
+                PathState::Suspect
+            } else {
+                PathState::Up
+            },
+            round_trip: outlet.and_then(|outlet| outlet.gauge.round_trip()),
+            rate: outlet.and_then(|outlet| outlet.gauge.rate()),
+            bytes_sent: self.bytes_sent,
+            bytes_received: self.bytes_received,
+            bytes_sent_again: outlet.map_or(0, |outlet| outlet.sent_again),
+        }
+    }
+
     pub(crate) fn close(self, exit: Exit, scope: &mut Scope<'_>) {
+        LinkTotals::add(&mut scope.shared.totals, &self.status());
         scope.shared.leases.forget(self.conn.id);
         scope.out.close(self.conn, exit);
     }

@@ -4,13 +4,20 @@ use crate::regions::Regions;
 use crate::session::lanes::Lanes;
 use alloc::boxed::Box;
 use alloc::collections::VecDeque;
+use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::ops::Range;
+
+use crate::seal::record::Sealer;
 
 /// A write to a stream takes no further frame once it is this long.
 pub(crate) const LONG_WRITE: usize = 2 << 20;
 pub(crate) const MAX_SLICES: usize = 64;
+/// A longer sealed write would leave the processor's cache before the kernel copies it.
+const LONG_SEALED_WRITE: u64 = 256 << 10;
+const LEAST_SEALED_WRITE: u64 = 4 << 10;
 const SPARE_PLANS: usize = 8;
+const SPARE_ROOM: usize = 4 << 10;
 
 #[derive(Debug)]
 enum Part {
@@ -24,34 +31,87 @@ enum Part {
 pub(crate) struct Plan {
     inline: Vec<u8>,
     parts: VecDeque<Part>,
+    /// Records that hold the parts, and what is left to write of them. The buffer is never cleared.
+    records: Vec<u8>,
+    unwritten: Range<usize>,
     pub(crate) size: usize,
     pub(crate) stream: u16,
     pub(crate) stamp: u32,
     /// Some of it was written, so nothing else may be until the rest has.
     pub(crate) started: bool,
+    _census: Option<Arc<()>>,
 }
 
 impl Plan {
     fn clear(&mut self) {
         self.inline.clear();
+        self.inline.shrink_to(SPARE_ROOM);
         self.parts.clear();
+        self.unwritten = 0..0;
         (self.size, self.stream, self.started) = (0, 0, false);
     }
 
-    pub(crate) fn uses_lanes(&self) -> bool {
+    pub(crate) fn has_lane_bytes(&self) -> bool {
         self.parts.iter().any(|part| matches!(part, Part::Lane(..)))
     }
 
-    /// `lanes` may be absent only if the plan uses no lane.
+    /// Where the first of this lane's bytes lies that it has yet to write.
+    pub(crate) fn first_of(&self, slot: usize) -> Option<u64> {
+        self.parts.iter().find_map(|part| match part {
+            Part::Lane(lane, range) if *lane == slot => Some(range.start),
+            _ => None,
+        })
+    }
+
+    /// Bytes that were acknowledged through another path may have gone back to their owner. The
+    /// peer drops what it already has, so zeroes stand in for them.
+    pub(crate) fn blank_acknowledged(&mut self, lanes: &Lanes) {
+        for part in self.parts.iter_mut().filter(|_| self.unwritten.is_empty()) {
+            if let Part::Lane(slot, range) = part
+                && range.end <= lanes[*slot].outbound.acked
+            {
+                let start = self.inline.len();
+                self.inline.resize(start + (range.end - range.start) as usize, 0);
+                *part = Part::Inline(start..self.inline.len());
+            }
+        }
+    }
+
+    /// Seals the parts, once: from now on only the records are read, so nothing can change under a nonce.
+    #[inline]
+    pub(crate) fn seal(&mut self, sealer: &mut Sealer, lanes: Option<(&Lanes, &Regions)>) {
+        let mut records = core::mem::take(&mut self.records);
+        self.size = sealer.seal(self.slices(lanes), self.size, &mut records);
+        (self.records, self.unwritten) = (records, 0..self.size);
+    }
+
+    /// Once some of a sealed write has left, any of its lanes' bytes may have.
+    #[inline]
+    fn mark_all_written(&self, lanes: Option<&mut Lanes>) {
+        let Some(lanes) = lanes else { return };
+        for part in &self.parts {
+            if let Part::Lane(slot, range) = part {
+                lanes[*slot].outbound.mark_written(range.end);
+            }
+        }
+    }
+
+    /// `lanes` may be absent only if the plan uses none.
     #[inline]
     pub(crate) fn slices<'a>(
         &'a self,
-        lanes: Option<&'a Lanes>,
-        regions: &'a Regions,
+        lanes: Option<(&'a Lanes, &'a Regions)>,
     ) -> impl Iterator<Item = &'a [u8]> {
-        self.parts.iter().filter_map(move |part| match part {
-            Part::Inline(range) => Some(&self.inline[range.clone()]),
-            Part::Lane(slot, range) => Some(lanes?[*slot].outbound.bytes(range.clone(), regions)),
+        let is_sealed = !self.unwritten.is_empty();
+        (0..if is_sealed { 1 } else { self.parts.len() }).map(move |index| {
+            match &self.parts[index] {
+                _ if is_sealed => &self.records[self.unwritten.clone()],
+                Part::Inline(range) => &self.inline[range.clone()],
+                Part::Lane(slot, range) => {
+                    let (lanes, regions) = lanes.expect("only a path writes lanes");
+                    lanes[*slot].outbound.bytes(range.clone(), regions)
+                }
+            }
         })
     }
 
@@ -60,6 +120,10 @@ impl Plan {
     pub(crate) fn advance(&mut self, mut len: usize, mut lanes: Option<&mut Lanes>) {
         self.size -= len;
         self.started |= len > 0;
+        if !self.unwritten.is_empty() {
+            self.unwritten.start += len;
+            return self.mark_all_written(lanes.filter(|_| len > 0));
+        }
         while len > 0
             && let Some(part) = self.parts.front_mut()
         {
@@ -87,6 +151,9 @@ impl Plan {
 
     /// Makes the plan a copy of itself, `bytes`, and counts its lanes' bytes as written.
     pub(crate) fn detach(&mut self, bytes: &[u8], lanes: Option<&mut Lanes>) {
+        if !self.unwritten.is_empty() {
+            return self.mark_all_written(lanes);
+        }
         self.advance(self.size, lanes);
         self.inline.clear();
         self.prepend(bytes);
@@ -119,7 +186,7 @@ impl Plan {
         self.inline.extend_from_slice(bytes);
     }
 
-    /// Adds up to `most` bytes of a lane. Also says whether they end bytes sent in place.
+    /// Adds up to `most` of a lane's next bytes. Also says whether they end bytes sent in place.
     #[inline]
     pub(crate) fn take_from(
         &mut self,
@@ -128,34 +195,52 @@ impl Plan {
         most: u64,
     ) -> (Range<u64>, bool) {
         let outbound = &mut lanes[slot].outbound;
-        let (start, mut ends_in_place) = (outbound.planned, false);
-        while outbound.planned < start + most && self.has_room(1) {
-            let (range, in_place) = outbound.plan(start + most - outbound.planned);
+        let start = outbound.next().start;
+        let (mut end, mut ends_in_place) = (start, false);
+        while end < start + most && self.has_room(1) {
+            let (range, in_place) = outbound.plan(start + most - end);
             self.size += (range.end - range.start) as usize;
+            (end, ends_in_place) = (range.end, ends_in_place || in_place);
             self.parts.push_back(Part::Lane(slot, range));
-            ends_in_place |= in_place;
         }
-        (start..outbound.planned, ends_in_place)
+        (start..end, ends_in_place)
     }
 }
 
 /// Spare plans. Connections hold theirs boxed and only while they write, to stay small when idle.
 #[derive(Debug, Default)]
-pub(crate) struct Plans(
-    #[expect(clippy::vec_box, reason = "the boxes are what is reused")] Vec<Box<Plan>>,
-);
+pub(crate) struct Plans {
+    #[expect(clippy::vec_box, reason = "the boxes are what is reused")]
+    spare: Vec<Box<Plan>>,
+    /// Each plan holds a reference, so one that is dropped with its connection stops counting.
+    census: Arc<()>,
+}
 
 impl Plans {
     #[inline]
     pub(crate) fn take(&mut self) -> Box<Plan> {
-        self.0.pop().unwrap_or_default()
+        self.spare.pop().unwrap_or_else(|| {
+            Box::new(Plan { _census: Some(self.census.clone()), ..Plan::default() })
+        })
     }
 
     #[inline]
     pub(crate) fn give(&mut self, mut plan: Box<Plan>) {
-        if self.0.len() < SPARE_PLANS {
+        if self.spare.len() < SPARE_PLANS {
             plan.clear();
-            self.0.push(plan);
+            self.spare.push(plan);
         }
+    }
+
+    /// How long a sealed write may be. Its copy lasts until the kernel takes it, so writes get
+    /// shorter as more of them wait.
+    #[inline]
+    pub(crate) fn longest_sealed(&self, memory_limit: u64) -> u64 {
+        (memory_limit / 64 / (Arc::strong_count(&self.census) - self.spare.len()) as u64)
+            .clamp(LEAST_SEALED_WRITE, LONG_SEALED_WRITE)
+    }
+
+    pub(crate) fn idle_bytes(&self) -> usize {
+        self.spare.iter().map(|plan| plan.records.capacity()).sum()
     }
 }

@@ -2,12 +2,18 @@
 
 use crate::connection::plan::{Plan, Plans};
 use crate::driving::LinkInfo;
+use crate::error::Fault;
 use crate::ids::ConnId;
+use crate::pool::receive::ReceivePool;
+use crate::regions::Regions;
 use crate::session::lanes::Lanes;
 use crate::wire::card::Carrier;
 use alloc::boxed::Box;
 use alloc::vec::Vec;
+use bytes::Bytes;
 use core::net::SocketAddr;
+
+use crate::seal::record::{Opener, Sealer};
 
 /// An outbox keeps this much room once the handshake is over.
 const SMALL_OUTBOX: usize = 128;
@@ -29,6 +35,9 @@ pub(crate) struct Connection {
     /// Control frames for the next plan.
     pub(crate) outbox: Vec<u8>,
     plan: Option<Box<Plan>>,
+    keys: Option<Box<(Sealer, Opener)>>,
+    /// So much of the outbox was there before the keys were.
+    in_the_clear: u16,
 }
 
 impl Connection {
@@ -46,6 +55,8 @@ impl Connection {
             adopted: false,
             outbox: Vec::new(),
             plan: None,
+            keys: None,
+            in_the_clear: 0,
         }
     }
 
@@ -54,6 +65,31 @@ impl Connection {
         self.streams = info.streams;
         self.send_buffer = info.send_buffer as u64;
         self.receive_buffer = info.receive_buffer as u64;
+    }
+
+    pub(crate) fn start_sealing(&mut self, keys: (Sealer, Opener)) {
+        (self.keys, self.in_the_clear) = (Some(Box::new(keys)), self.outbox.len() as u16);
+    }
+
+    #[inline]
+    pub(crate) fn is_sealed(&self) -> bool {
+        self.keys.is_some()
+    }
+
+    /// If it is sealed, takes bytes off `input` until it has a record that passes its check.
+    #[inline]
+    pub(crate) fn unseal(
+        &mut self,
+        input: &mut &[u8],
+        pool: &mut ReceivePool,
+    ) -> Result<Option<Bytes>, Fault> {
+        self.keys
+            .as_mut()
+            .map_or(Ok(None), |keys| keys.1.open(input, pool).map_err(|_| Fault::Damaged))
+    }
+
+    pub(crate) fn is_mid_record(&self) -> bool {
+        self.keys.as_ref().is_some_and(|keys| keys.1.is_mid_record())
     }
 
     /// Whether a record was written for this connection.
@@ -73,27 +109,55 @@ impl Connection {
         self.plan.as_deref().expect("a write was prepared")
     }
 
+    /// A write that must go before anything new is planned: the rest of the last, or the end of the
+    /// handshake. Returns whether there is one.
     #[inline]
-    pub(crate) fn is_writing(&self) -> bool {
+    pub(crate) fn resume_writing(&mut self, lanes: Option<&Lanes>, plans: &mut Plans) -> bool {
+        if let Some(plan) = &mut self.plan {
+            lanes.into_iter().for_each(|lanes| plan.blank_acknowledged(lanes));
+        } else if self.in_the_clear > 0 {
+            let plan = self.plan.insert(plans.take());
+            plan.prepend(
+                self.outbox
+                    .drain(..usize::from(core::mem::take(&mut self.in_the_clear)))
+                    .as_slice(),
+            );
+            plan.stamp = self.stamp_out;
+        }
         self.plan.is_some()
     }
 
-    /// Makes the outbox, followed by `plan`, the next write, unless both are empty.
+    /// Makes the outbox, followed by `plan`, the next write. Returns false if both are empty.
     #[inline]
-    pub(crate) fn begin(&mut self, mut plan: Box<Plan>, plans: &mut Plans) {
+    pub(crate) fn begin(
+        &mut self,
+        mut plan: Box<Plan>,
+        lanes: Option<(&Lanes, &Regions)>,
+        plans: &mut Plans,
+    ) -> bool {
         plan.prepend(&self.outbox);
         plan.stamp = self.stamp_out;
         self.outbox.clear();
         self.outbox.shrink_to(SMALL_OUTBOX);
-        if plan.size == 0 { plans.give(plan) } else { self.plan = Some(plan) }
+        if plan.size == 0 {
+            plans.give(plan);
+            return false;
+        }
+        if let Some(keys) = &mut self.keys {
+            plan.seal(&mut keys.0, lanes);
+        }
+        self.plan = Some(plan);
+        true
+    }
+
+    /// Where the first of this lane's bytes lies that it has taken and not written.
+    pub(crate) fn first_unwritten(&self, slot: usize) -> Option<u64> {
+        self.plan.as_ref()?.first_of(slot)
     }
 
     /// For a connection that has only its outbox to write. Returns whether there is a write.
     pub(crate) fn prepare(&mut self, plans: &mut Plans) -> bool {
-        if !self.is_writing() {
-            self.begin(plans.take(), plans);
-        }
-        self.is_writing()
+        self.resume_writing(None, plans) || self.begin(plans.take(), None, plans)
     }
 
     /// The carrier took up to `len` bytes. Returns how many.
@@ -121,11 +185,15 @@ impl Connection {
 
     /// Whether a write that is under way has only bytes of its own left.
     pub(crate) fn is_detached(&self) -> bool {
-        self.plan.as_ref().is_some_and(|plan| !plan.uses_lanes())
+        self.plan.as_ref().is_some_and(|plan| !plan.has_lane_bytes())
     }
 
-    /// Drops a write of lane bytes. Returns false if it has begun, as nothing can follow half a frame.
+    /// Drops a write of lane bytes. Returns false if nothing can follow it then: half a frame has
+    /// left, or its record has used up a nonce.
     pub(crate) fn leave_lanes(&mut self) -> bool {
-        self.plan.take_if(|plan| plan.uses_lanes()).is_none_or(|plan| !plan.started)
+        let is_sealed = self.is_sealed();
+        let is_in_the_way =
+            |plan: &mut Box<Plan>| plan.has_lane_bytes() && !(is_sealed && plan.started);
+        self.plan.take_if(is_in_the_way).is_none_or(|plan| !plan.started && !is_sealed)
     }
 }

@@ -46,6 +46,8 @@ pub(crate) struct Backlog {
     pub(super) chunks: VecDeque<Chunk>,
     /// Where each unacknowledged message ends.
     pub(super) ends: VecDeque<u64>,
+    /// Bytes to send again over another path, in order and apart.
+    pub(super) again: VecDeque<Range<u64>>,
     /// Where the classic wire must end an SCTP message.
     pub(super) cuts: VecDeque<u64>,
 }

@@ -76,6 +76,8 @@ pub(crate) struct Account {
     extras: SmallVec<[u64; MAX_EXTRAS]>,
     /// Extras of earlier sessions, whose messages may still await the application.
     lingering: u64,
+    /// For bytes that come ahead of their turn, while the session has several paths.
+    room: u64,
     charged: u64,
     limit: u64,
     /// Whole messages that the application has not taken.
@@ -100,6 +102,19 @@ impl Account {
         budget.standing += more;
     }
 
+    /// The room for early bytes, which is taken from the budget if there is none yet.
+    pub(crate) fn take_room(&mut self, budget: &mut Budget) -> u64 {
+        if self.room == 0 {
+            self.room = (2 * budget.window).min(budget.free_standing() / 8);
+            budget.standing += self.room;
+        }
+        self.room
+    }
+
+    pub(crate) fn return_room(&mut self, budget: &mut Budget) {
+        budget.standing -= core::mem::take(&mut self.room);
+    }
+
     /// A connection is ready, for a new session or an old one.
     pub(crate) fn open(&mut self, budget: &mut Budget) {
         if !self.open && budget.standing < budget.limit / 4 {
@@ -111,6 +126,7 @@ impl Account {
 
     /// The session ended, and its half-finished messages were dropped.
     pub(crate) fn close(&mut self, budget: &mut Budget) {
+        self.return_room(budget);
         self.lingering += self.extras.drain(..).sum::<u64>();
         (self.charged, self.limit, self.ask, self.open) = (0, 0, None, false);
         self.release_idle(budget);
@@ -219,7 +235,7 @@ impl Account {
 
     /// What it has taken of the budget: its standing allowance, and its extras.
     pub(crate) fn reserved(&self) -> [u64; 2] {
-        [self.standing, self.lingering + self.extras.iter().sum::<u64>()]
+        [self.standing + self.room, self.lingering + self.extras.iter().sum::<u64>()]
     }
 }
 

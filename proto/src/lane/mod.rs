@@ -5,9 +5,11 @@ pub(crate) mod batch;
 pub(crate) mod credit;
 #[cfg(test)]
 mod credit_model;
+pub(crate) mod early;
 pub(crate) mod inbound;
 pub(crate) mod outbound;
 #[cfg(test)]
 mod outbound_model;
 pub(crate) mod packing;
+mod ranges;
 pub(crate) mod store;

@@ -2,12 +2,15 @@
 
 use crate::error::Fault;
 use crate::lane::backlog::{Backlog, Chunk, Data};
+use crate::lane::ranges::{add_range, trim_ranges};
 use crate::lane::store::Store;
 use crate::regions::Regions;
 use alloc::boxed::Box;
 use alloc::vec::Vec;
 use core::ops::Range;
 
+pub(crate) const NEVER_SENT: Fault =
+    Fault::Malformed("an acknowledgement of bytes that were never sent");
 /// Copies are packed into buffers that grow with the queue, up to this size.
 const LARGEST_PACK: u64 = 64 << 10;
 const SPARE_BACKLOGS: usize = 1024;
@@ -25,15 +28,17 @@ pub(crate) struct Outbound {
     /// The end of the last message that was acknowledged whole.
     settled: u64,
     pub(crate) acked: u64,
-    /// Taken by the carrier on this connection.
+    /// Taken by the carrier since the session last had no connection.
     pub(crate) written: u64,
     /// Taken by the carrier on any connection: the peer cannot have more.
     pub(crate) furthest: u64,
-    /// Put into a transmit on this connection.
+    /// Put into a transmit since the session last had no connection.
     pub(crate) planned: u64,
     /// Covered by credit.
     pub(crate) admitted: u64,
     pub(crate) end: u64,
+    /// The end of the last slice that may have arrived ahead of earlier bytes.
+    pub(crate) spread: u64,
     next_number: u64,
 }
 
@@ -43,9 +48,45 @@ impl Outbound {
         self.end - self.acked
     }
 
+    /// The bytes to plan next: those to send again, else new ones that have credit.
+    #[inline]
+    pub(crate) fn next(&self) -> Range<u64> {
+        let again = self.backlog.as_ref().and_then(|backlog| backlog.again.front());
+        again.cloned().unwrap_or(self.planned..self.admitted)
+    }
+
     #[inline]
     pub(crate) fn sendable(&self) -> u64 {
-        self.admitted - self.planned
+        let next = self.next();
+        next.end - next.start
+    }
+
+    #[inline]
+    pub(crate) fn is_all_planned(&self) -> bool {
+        self.next().start == self.end
+    }
+
+    /// The path that carried these bytes may not deliver them.
+    pub(crate) fn send_again(&mut self, range: Range<u64>) {
+        if let Some(backlog) = self.backlog.as_mut().filter(|_| range.end > self.acked) {
+            add_range(&mut backlog.again, range.start.max(self.acked)..range.end);
+        }
+    }
+
+    /// A position as the session counts it.
+    #[inline]
+    pub(crate) fn offset_of(&self, position: u64) -> u64 {
+        position - self.base
+    }
+
+    /// The position that a whole count stands for, unless it is old news.
+    #[inline]
+    pub(crate) fn place(&self, count: u64) -> Result<Option<u64>, Fault> {
+        let position = self.base.saturating_add(count);
+        if position > self.furthest {
+            return Err(NEVER_SENT);
+        }
+        Ok((position > self.acked).then_some(position))
     }
 
     #[inline]
@@ -159,11 +200,14 @@ impl Outbound {
     /// Plans up to `most` contiguous bytes. Also says whether they end bytes sent in place.
     #[inline]
     pub(crate) fn plan(&mut self, most: u64) -> (Range<u64>, bool) {
-        let start = self.planned;
+        let start = self.next().start;
         let chunk = self.chunk_at(start);
         let end = chunk.end().min(start + most);
         let ends_in_place = end == chunk.end() && matches!(chunk.data, Data::Shared(_));
-        self.planned = end;
+        match &mut self.backlog {
+            Some(backlog) if start < self.planned => trim_ranges(&mut backlog.again, end),
+            _ => self.planned = end,
+        }
         (start..end, ends_in_place)
     }
 
@@ -181,7 +225,7 @@ impl Outbound {
 
     #[inline]
     pub(crate) fn mark_written(&mut self, position: u64) {
-        self.written = position;
+        self.written = self.written.max(position);
         self.furthest = self.furthest.max(position);
     }
 
@@ -203,7 +247,7 @@ impl Outbound {
         }
         let position = self.acked + advance as u64;
         if position > self.written {
-            return Err(Fault::Malformed("an acknowledgement of bytes that were never sent"));
+            return Err(NEVER_SENT);
         }
         Ok(Some(position))
     }
@@ -220,7 +264,9 @@ impl Outbound {
     pub(crate) fn acknowledge(&mut self, position: u64, store: &mut Store) -> Range<u64> {
         let first = self.next_number - self.messages() as u64;
         self.acked = position;
+        (self.planned, self.written) = (self.planned.max(position), self.written.max(position));
         let Some(backlog) = &mut self.backlog else { return first..first };
+        trim_ranges(&mut backlog.again, position);
         let count = backlog.ends.partition_point(|&end| end <= position);
         if count > 0 {
             self.settled = backlog.ends[count - 1];
@@ -244,6 +290,7 @@ impl Outbound {
             backlog.chunks.shrink_to(MODEST_ROOM);
             backlog.ends.shrink_to(MODEST_ROOM);
             backlog.cuts.shrink_to(MODEST_ROOM);
+            backlog.again.shrink_to(0);
         }
         if store.backlogs.len() < SPARE_BACKLOGS {
             store.backlogs.push(backlog);
@@ -253,6 +300,7 @@ impl Outbound {
     /// Goes back to the last acknowledged byte, for a new connection.
     pub(crate) fn rewind(&mut self) {
         (self.written, self.planned) = (self.acked, self.acked);
+        self.backlog.iter_mut().for_each(|backlog| backlog.again.clear());
     }
 
     /// Whether any byte of an unfinished message has left.
@@ -285,6 +333,7 @@ impl Outbound {
     /// Counts from zero again, keeping what is queued. Nothing may be in doubt.
     pub(crate) fn start_session(&mut self) {
         self.rewind();
+        self.spread = 0;
         let start = self.acked;
         (self.base, self.settled, self.furthest, self.admitted) = (start, start, start, start);
     }

@@ -12,6 +12,8 @@ use alloc::vec::Vec;
 pub(crate) struct Store {
     pub(crate) send_pool: SendPool,
     pub(crate) receive_pool: ReceivePool,
+    /// The pages that hold bytes which came early.
+    pub(crate) early_bytes: u64,
     pub(crate) regions: Regions,
     pub(crate) events: VecDeque<Event>,
     #[expect(clippy::vec_box, reason = "lanes hold them boxed, to stay small when idle")]

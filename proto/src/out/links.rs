@@ -87,6 +87,10 @@ impl Links {
         self.len
     }
 
+    pub(crate) fn descriptors(&self) -> usize {
+        self.len - self.associations.len()
+    }
+
     #[inline]
     pub(crate) fn get(&self, id: ConnId) -> Option<&Entry> {
         self.table.get(id.0)?.as_ref()

@@ -12,7 +12,6 @@ use alloc::boxed::Box;
 use alloc::vec;
 use alloc::vec::Vec;
 use core::net::{IpAddr, SocketAddr};
-use smallvec::SmallVec;
 
 /// This process's side of address matching.
 #[derive(Clone, Copy, Debug)]
@@ -54,8 +53,37 @@ impl<'a> Local<'a> {
     /// The address of ours from which to dial `remote`.
     pub(crate) fn source_for(self, remote: SocketAddr) -> Option<IpAddr> {
         let pair = self.matcher(&Card::new(self.card.name, [remote])).all().next()?;
-        Some(self.ip(&pair))
+        self.source(&pair)
     }
+
+    /// A dial is pinned to our address on the peer's subnet, or to one that the user chose. Otherwise
+    /// the kernel's routing knows better.
+    fn source(self, pair: &Pair) -> Option<IpAddr> {
+        (pair.same_subnet || self.config.has_filters()).then(|| self.ip(pair))
+    }
+
+    /// Our interface on the subnet of `remote`.
+    pub(crate) fn interface_towards(self, remote: SocketAddr) -> Option<&'a str> {
+        let pair = self.matcher(&Card::new(self.card.name, [remote])).all().next();
+        pair.filter(|pair| pair.same_subnet).map(|pair| self.interface(&pair))
+    }
+
+    /// One pair for each link, the lowest `latency` first.
+    fn pairs(self, theirs: &Card) -> Vec<Pair> {
+        let mut pairs = self.matcher(theirs).links();
+        pairs.sort_by_key(|pair| self.config.latency(self.interface(pair)));
+        pairs.truncate(MAX_RAILS.into());
+        pairs
+    }
+}
+
+/// Our address and the peer's on one link.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Way {
+    pub(crate) local: IpAddr,
+    /// What to bind.
+    pub(crate) source: Option<IpAddr>,
+    pub(crate) remote: SocketAddr,
 }
 
 #[derive(Debug)]
@@ -64,24 +92,26 @@ pub(crate) struct Contact {
     pub(crate) given: Card,
     /// From the last proven hello, if that differs.
     learned: Option<Box<Card>>,
-    /// The `bandwidth` of each rail, if there are several to stripe over.
-    pub(crate) weights: SmallVec<[u32; 2]>,
     /// The last connection ran over TCP, so the next dial tries that first.
     pub(crate) on_tcp: bool,
 }
 
 impl Contact {
-    pub(crate) fn new(given: Card, local: Local<'_>) -> Contact {
-        let mut contact = Contact { given, learned: None, weights: SmallVec::new(), on_tcp: false };
-        contact.weigh(local);
-        contact
+    pub(crate) fn new(given: Card) -> Contact {
+        Contact { given, learned: None, on_tcp: false }
     }
 
-    pub(crate) fn learn(&mut self, card: &Card, local: Local<'_>) {
+    pub(crate) fn learn(&mut self, card: &Card) {
         if card != self.latest() {
             self.learned = (*card != self.given).then(|| Box::new(card.clone()));
-            self.weigh(local);
         }
+    }
+
+    /// The address that it listens on, for one that it dialled us from.
+    pub(crate) fn listed(&self, remote: SocketAddr) -> SocketAddr {
+        let all = || self.given.addresses().chain(self.latest().addresses());
+        let same_host = || all().find(|listed| listed.ip() == remote.ip().to_canonical());
+        all().find(|&listed| listed == remote).or_else(same_host).unwrap_or(remote)
     }
 
     pub(crate) fn latest(&self) -> &Card {
@@ -92,21 +122,26 @@ impl Contact {
         local.card.sctp && self.latest().sctp
     }
 
-    fn weigh(&mut self, local: Local<'_>) {
-        self.weights.clear();
-        let kernel_picks_paths = self.shares_sctp(local) && !local.config.if_11();
-        if !kernel_picks_paths && local.card.addresses.len() > 1 {
-            let weight = |pair| local.config.bandwidth(local.interface(pair));
-            self.weights.extend(self.rails(local).iter().map(weight));
-        }
+    /// The carriers that both have, for a connection with a socket of its own.
+    pub(crate) fn carriers(&self, local: Local<'_>) -> impl Iterator<Item = Carrier> + use<> {
+        let tcp = (local.card.tcp && self.latest().tcp).then_some(Carrier::Tcp);
+        tcp.into_iter().chain(self.shares_sctp(local).then_some(Carrier::SctpOneToOne))
     }
 
-    /// Lowest latency first.
-    fn rails(&self, local: Local<'_>) -> Vec<Pair> {
-        let mut rails = local.matcher(&self.given).rails();
-        rails.sort_by_key(|pair| local.config.latency(local.interface(pair)));
-        rails.truncate(MAX_RAILS.into());
-        rails
+    /// One way over each link. If the addresses that were given are not the peer's own, they are
+    /// relays or tunnels, which no further path may bypass.
+    pub(crate) fn links(&self, local: Local<'_>) -> Vec<Way> {
+        let is_direct =
+            self.given.addresses().any(|given| self.latest().addresses().any(|own| own == given));
+        let pairs = local.pairs(if is_direct { self.latest() } else { &self.given });
+        pairs
+            .iter()
+            .map(|pair| Way {
+                local: local.ip(pair),
+                source: local.source(pair),
+                remote: pair.remote,
+            })
+            .collect()
     }
 
     /// All ways to dial for `rail`, best first.
@@ -115,9 +150,9 @@ impl Contact {
         local: Local<'_>,
         rail: u8,
         avoid: [Option<IpAddr>; 2],
-        may_collide: bool,
+        needs_own_port: bool,
     ) -> Vec<Route> {
-        let mut pairs = self.rails(local);
+        let mut pairs = local.pairs(&self.given);
         let own = usize::from(rail).checked_rem(pairs.len()).unwrap_or(0);
         pairs.rotate_left(own);
         let given = local.matcher(&self.given);
@@ -134,11 +169,7 @@ impl Contact {
 
         let mut carriers = Vec::new();
         carriers.extend(self.shares_sctp(local).then_some(local.sctp_carrier()));
-        // The kernel keeps one association for each address and port that an INIT lists. So where
-        // two hosts list the same bridge address, one of them needs a socket with a port of its own.
-        let lists_several = local.card.addresses.len() > 1 || self.latest().addresses.len() > 1;
-        if may_collide
-            && lists_several
+        if needs_own_port
             && carriers == [Carrier::SctpOneToMany]
             && local.config.wire() == Wire::Native
         {
@@ -151,11 +182,7 @@ impl Contact {
         let over = |carrier| match carrier {
             Carrier::SctpOneToMany => self.shared_routes(&pairs),
             _ => (pairs.iter())
-                .map(|pair| Route {
-                    carrier,
-                    local: Some(local.ip(pair)),
-                    remote: vec![pair.remote],
-                })
+                .map(|pair| Route { carrier, local: local.source(pair), remote: vec![pair.remote] })
                 .collect(),
         };
         carriers.into_iter().flat_map(over).collect()

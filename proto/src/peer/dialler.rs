@@ -2,13 +2,15 @@
 
 use crate::connection::greeting::{Greeting, Progress, Proof};
 use crate::connection::socket::Connection;
-use crate::driving::LinkInfo;
+use crate::connection::terms::Intent;
+use crate::driving::{Action, LinkInfo};
 use crate::error::{Attempt, Fault};
 use crate::ids::ConnId;
 use crate::out::links::{Owner, Route};
 use crate::out::requests::{Exit, Loss};
 use crate::peer::outage::{Outage, Timeouts};
 use crate::peer::scope::Scope;
+use crate::session::state::Session;
 use crate::time::Time;
 use crate::wire::card::Carrier;
 use alloc::boxed::Box;
@@ -19,7 +21,7 @@ use core::time::Duration;
 /// A connection that comes up and ends unproven gets this many rounds before the other routes do:
 /// it may be a relay, or a peer that is short of descriptors.
 const ROUNDS_OF_TRUST: u32 = 8;
-/// From this round on, one-to-one dials stand in for one-to-many ones that may have collided.
+/// From this round on, one-to-one dials may stand in for one-to-many ones.
 const ROUNDS_OF_SHARING: u32 = 2;
 const MOST_ATTEMPTS: usize = 256;
 /// The next address is dialled beside one that has not answered for this long (RFC 8305).
@@ -52,7 +54,9 @@ impl Dial {
 /// It lives from the start of an outage until a connection is ready.
 #[derive(Debug)]
 pub(crate) struct Dialler {
-    rail: u8,
+    intent: Intent,
+    /// A session exists, so no failed handshake is a reason to give up early.
+    has_session: bool,
     pub(crate) outage: Outage,
     routes: Vec<Route>,
     next: usize,
@@ -68,21 +72,29 @@ pub(crate) struct Dialler {
     avoid: [Option<IpAddr>; 2],
     /// The first carrier has had a second chance since another was found to work.
     rechecked: bool,
+    /// A dial took so long to come up that one of SCTP would not have.
+    is_link_long: bool,
     /// The peer itself has said that it is gone.
     is_turned_away: bool,
 }
 
 impl Dialler {
+    /// `spent` is the part of `peer_timeout` that has passed without progress.
     pub(crate) fn new(
         rail: u8,
+        session: &Session,
+        spent: Duration,
         wait: Duration,
         avoid: [Option<IpAddr>; 2],
         scope: &Scope<'_>,
     ) -> Box<Dialler> {
-        let timeouts =
-            Timeouts { dial: scope.shared.config.dial_timeout(), peer: scope.profile.timeout };
+        let timeouts = Timeouts {
+            dial: scope.shared.config.dial_timeout(),
+            peer: scope.profile.timeout.saturating_sub(spent),
+        };
         Box::new(Dialler {
-            rail,
+            intent: Intent { needs_seal: session.is_sealed, ..Intent::rail(rail) },
+            has_session: session.id != 0,
             outage: Outage::new(scope.shared.now, timeouts),
             routes: Vec::new(),
             next: 0,
@@ -93,6 +105,7 @@ impl Dialler {
             attempts: Vec::new(),
             avoid,
             rechecked: false,
+            is_link_long: false,
             is_turned_away: false,
         })
     }
@@ -145,6 +158,8 @@ impl Dialler {
             if !dial.is_up() {
                 let id = dial.greeting.conn.id;
                 self.lose(id, Loss::abort(Fault::TimedOut), scope);
+            } else if scope.shared.host.inspects {
+                scope.out.links.ask(Action::Inspect(scope.out.links[dial.greeting.conn.id].link));
             }
         }
     }
@@ -159,12 +174,12 @@ impl Dialler {
         if self.resumes.take_if(|at| *at <= now).is_some() {
             self.outage.begin_round(now);
             if self.next == 0 {
-                let may_collide = self.outage.failed_rounds() >= ROUNDS_OF_SHARING;
+                let needs_own_port = self.needs_own_port(scope);
                 self.routes = scope.profile.contact.routes(
                     scope.shared.local(),
-                    self.rail,
+                    self.intent.rail,
                     self.avoid,
-                    may_collide,
+                    needs_own_port,
                 );
             }
         }
@@ -184,7 +199,7 @@ impl Dialler {
         if self.routes.is_empty() {
             scope.profile.last_error.get_or_insert(Fault::NoRoute);
         }
-        let wait = self.outage.end_round(now, self.is_denied_everywhere());
+        let wait = self.outage.end_round(now, !self.has_session && self.is_denied_everywhere());
         // An answer says more than a refusal or silence on some other route.
         let telling =
             self.attempts.iter().map(|attempt| attempt.fault).find(|fault| !fault.is_resumable());
@@ -193,12 +208,26 @@ impl Dialler {
         Ok(())
     }
 
+    /// The kernel keeps one association for each address and port that an INIT lists, so two hosts
+    /// that list the same bridge address collide. And the shared socket's own address may be gone.
+    fn needs_own_port(&self, scope: &Scope<'_>) -> bool {
+        let lists_several = [&scope.shared.card, scope.profile.contact.latest()]
+            .iter()
+            .any(|card| card.addresses.len() > 1);
+        let is_cut_off = self.attempts.iter().any(|attempt| {
+            matches!(attempt.fault, Fault::TimedOut | Fault::NoRoute | Fault::Os(_))
+        });
+        self.outage.failed_rounds() >= ROUNDS_OF_SHARING && (lists_several || is_cut_off)
+    }
+
     fn dial(&mut self, scope: &mut Scope<'_>) {
         let index = self.open_route(self.next).expect("a route is due");
         self.next = index + 1;
         let (route, began) = (self.routes[index].clone(), scope.shared.now);
         let greeting = Greeting::dial(Owner::Peer(scope.party.id), &route, scope.out);
-        let deadline = Some(began + scope.shared.config.dial_timeout());
+        // SCTP takes two round trips, which on the longest links is more than the default allows.
+        let times = if self.is_link_long { 2 } else { 1 + self.outage.failed_rounds() % 2 };
+        let deadline = Some(began + scope.shared.config.dial_timeout() * times);
         self.dials.push(Dial { greeting, route, began, deadline, reached: Vec::new() });
     }
 
@@ -216,6 +245,8 @@ impl Dialler {
         scope: &mut Scope<'_>,
     ) -> Option<Proof> {
         let index = self.index_of(id);
+        self.is_link_long |= scope.shared.now.since(self.dials[index].began)
+            > scope.shared.config.dial_timeout() * 2 / 5;
         if self.owes_a_recheck(self.dials[index].route.carrier) {
             self.lose(id, Loss::abort(Fault::Busy), scope);
             self.drop_unanswered(scope);
@@ -233,7 +264,7 @@ impl Dialler {
         if let [only] = dial.route.remote[..] {
             dial.reached.push(only);
         }
-        let proof = dial.greeting.introduce(scope.party.name, self.rail, scope.shared, scope.out);
+        let proof = dial.greeting.introduce(scope.party.name, self.intent, scope.shared, scope.out);
         self.drop_unanswered(scope);
         proof
     }
@@ -251,7 +282,9 @@ impl Dialler {
         let Some(first) = self.routes.first().map(|route| route.carrier) else { return false };
         let is_doubtful = |attempt: &Attempt| {
             attempt.carrier == first
-                && (attempt.fault != Fault::TimedOut || self.outage.failed_rounds() > 0)
+                && (attempt.fault != Fault::TimedOut
+                    || self.outage.failed_rounds() > 0
+                    || self.is_link_long)
         };
         first.is_sctp()
             && first != carrier
@@ -277,7 +310,7 @@ impl Dialler {
     pub(crate) fn may_take_over(&self, id: ConnId, stranger: &Greeting) -> bool {
         let dialled = &self.dials[self.index_of(id)].route.remote;
         match stranger.claim() {
-            Some((_, rail)) => rail.is_none_or(|rail| rail == self.rail),
+            Some((_, rail)) => rail.is_none_or(|rail| rail == self.intent.rail),
             None => stranger.conn.remote.is_none_or(|remote| dialled.contains(&remote)),
         }
     }
@@ -293,6 +326,14 @@ impl Dialler {
         let dial = core::mem::replace(&mut self.dials[index].greeting, stranger);
         scope.out.close(dial.conn, Exit::Gone);
         self.introduce(index, scope)
+    }
+
+    /// A dial that was mute has spoken, so it is counted on again.
+    pub(crate) fn heard(&mut self, id: ConnId, scope: &Scope<'_>) {
+        let index = self.index_of(id);
+        self.dials[index]
+            .deadline
+            .get_or_insert(scope.shared.now + scope.shared.config.dial_timeout());
     }
 
     /// Gives up a proven dial, for the rail to adopt.
@@ -328,6 +369,14 @@ impl Dialler {
         let fault = dial.greeting.lose(loss, scope.out);
         scope.profile.last_error = Some(fault);
         self.record(&dial.route, fault, progress);
+        // Our address may have vanished, and the kernel may know another.
+        let may_unpin = fault == Fault::NoRoute
+            && dial.route.local.is_some()
+            && !scope.shared.config.has_filters();
+        if may_unpin && self.resumes.is_none() {
+            self.routes
+                .insert(self.next.min(self.routes.len()), Route { local: None, ..dial.route });
+        }
     }
 
     /// What was said before the proof counts against that route only.

@@ -74,7 +74,7 @@ impl Matcher {
 
     /// Each of our interfaces claims at most one of the peer's: on the same subnet first, then
     /// any. The lower name's addresses choose in turn, so both sides find the same pairs.
-    pub(crate) fn rails(&self) -> Vec<Pair> {
+    pub(crate) fn links(&self) -> Vec<Pair> {
         let mut candidates: Vec<_> = (0..self.local.len())
             .flat_map(|local| (0..self.remote.len()).map(move |remote| (local, remote)))
             .filter(|&(local, remote)| same_scope(&self.local[local].1, &self.remote[remote]))
@@ -84,15 +84,15 @@ impl Matcher {
             (!same_subnet(&self.local[local].1, &self.remote[remote]), order)
         });
         let mut claimed: Vec<(u8, u8)> = Vec::new();
-        let mut rails = Vec::new();
+        let mut links = Vec::new();
         for (local, remote) in candidates {
             let (ours, theirs) = (self.local[local].1.interface, self.remote[remote].interface);
             if claimed.iter().all(|claim| claim.0 != ours && claim.1 != theirs) {
                 claimed.push((ours, theirs));
-                rails.push(self.pair(&self.local[local], &self.remote[remote]));
+                links.push(self.pair(&self.local[local], &self.remote[remote]));
             }
         }
-        rails
+        links
     }
 
     /// Every usable address of the peer, with the one of ours that suits it best.

@@ -50,6 +50,11 @@ impl Outage {
         self.deadline = Time::ZERO + (self.deadline + new).since(Time::ZERO + old);
     }
 
+    /// What is left of `peer_timeout`.
+    pub(crate) fn time_left(&self) -> Duration {
+        self.deadline.since(self.last_look)
+    }
+
     pub(crate) fn failed_rounds(&self) -> u32 {
         self.round
     }

@@ -1,20 +1,23 @@
 //! One session, with the connections that serve it.
 
-use crate::connection::greeting::Proof;
+use crate::connection::greeting::{Greeting, Proof};
 use crate::connection::handshake::Proven;
-use crate::connection::native::{NativePath, News};
+use crate::connection::native::NativePath;
 use crate::connection::path::Path;
 use crate::connection::socket::Connection;
-use crate::driving::PathState;
+use crate::driving::{LinkInfo, PathState, Vitals};
 use crate::error::{Attempt, Cause, Fault};
 use crate::event::PeerChange;
 use crate::ids::ConnId;
 use crate::out::links::{Gate, Links, Owner};
 use crate::out::requests::{Exit, Loss};
 use crate::peer::dialler::Dialler;
+use crate::peer::joiner::Joiner;
 use crate::peer::life::{Ending, Life, Parting, Signal, Verdict};
 use crate::peer::outage::FIRST_BACKOFF;
+use crate::peer::paths::Paths;
 use crate::peer::scope::Scope;
+use crate::peer::stall::Stall;
 use crate::reassembly::Framing;
 use crate::session::context::Party;
 use crate::session::receive::Source;
@@ -23,10 +26,12 @@ use crate::status::PeerState;
 use crate::time::Time;
 use crate::wire::card::Carrier;
 use crate::wire::control::{Counts, Resume};
+use crate::wire::hello::JOIN;
+use crate::wire::lane::WireLane;
 use alloc::boxed::Box;
 use alloc::vec::Vec;
+use core::net::IpAddr;
 use core::time::Duration;
-use smallvec::SmallVec;
 
 /// The session ended, if this is an error.
 pub(crate) type Continues = Result<(), Ending>;
@@ -39,8 +44,10 @@ pub(crate) struct Rail {
     life: Life,
     pub(crate) session: Session,
     dialler: Option<Box<Dialler>>,
-    paths: SmallVec<[Path; 1]>,
-    /// Which of the transport's adoptions was this rail's last.
+    joiner: Option<Box<Joiner>>,
+    paths: Paths,
+    stall: Stall,
+    /// `Shared::adoptions` when its founding connection was adopted, and again when that was ready.
     adoption: u64,
     /// The end of our wait for the peer to fetch its goodbye.
     lingers: Option<Time>,
@@ -53,9 +60,11 @@ impl Rail {
         Rail {
             number,
             life: Life::default(),
-            session: Session::new(framing),
+            session: Session::new(framing, number == 0),
             dialler: None,
-            paths: SmallVec::new(),
+            joiner: None,
+            paths: Paths::default(),
+            stall: Stall::default(),
             adoption: 0,
             lingers: None,
             insisted: false,
@@ -74,15 +83,32 @@ impl Rail {
 
     pub(crate) fn connections(&self) -> impl Iterator<Item = &Connection> {
         let dials = self.dialler.iter().flat_map(|dialler| dialler.greetings());
+        let dials = dials.chain(self.joiner.iter().flat_map(|joiner| joiner.greetings()));
         self.paths.iter().map(|path| &path.conn).chain(dials.map(|greeting| &greeting.conn))
     }
 
-    #[inline]
-    fn find(&self, id: ConnId) -> Option<usize> {
-        self.paths.iter().position(|path| path.conn.id == id)
+    fn is_join(&mut self, id: ConnId) -> bool {
+        self.joiner.as_mut().is_some_and(|joiner| joiner.greeting(id).is_some())
     }
 
     /// For a connection that is not a path.
+    fn greeting(&mut self, id: ConnId) -> &mut Greeting {
+        match self.joiner.as_mut().and_then(|joiner| joiner.greeting(id)) {
+            Some(greeting) => greeting,
+            None => self.dialler.as_mut().expect("it is a dial").greeting(id),
+        }
+    }
+
+    fn new_dialler(
+        &self,
+        wait: Duration,
+        avoid: [Option<IpAddr>; 2],
+        scope: &Scope<'_>,
+    ) -> Box<Dialler> {
+        Dialler::new(self.number, &self.session, self.stall.spent, wait, avoid, scope)
+    }
+
+    /// For a connection that is neither a path nor a join.
     pub(crate) fn dialler(&mut self) -> &mut Dialler {
         self.dialler.as_mut().expect("a connection that is no path is a dial")
     }
@@ -129,6 +155,16 @@ impl Rail {
             && self.paths.iter().any(takes_it)
     }
 
+    /// The number of the lane's first message that has not wholly reached the kernel.
+    pub(crate) fn written(&self, index: u8) -> u64 {
+        let Some(slot) = self.session.lanes.find(WireLane::user(index)) else { return 0 };
+        let outbound = &self.session.lanes[slot].outbound;
+        let is_ahead = |path: &&Path| self.paths.len() > 1 || path.conn.is_sealed();
+        let unwritten =
+            self.paths.iter().filter(is_ahead).filter_map(|path| path.conn.first_unwritten(slot));
+        outbound.number_at(unwritten.fold(outbound.furthest, u64::min))
+    }
+
     /// Starts to dial, unless it has or seeks a connection.
     pub(crate) fn dial(&mut self, scope: &mut Scope<'_>) -> Continues {
         if !self.life.handle(Signal::Needed) {
@@ -136,7 +172,7 @@ impl Rail {
         }
         self.lingers = None;
         self.dialler
-            .insert(Dialler::new(self.number, Duration::ZERO, [None; 2], scope))
+            .insert(self.new_dialler(Duration::ZERO, [None; 2], scope))
             .proceed(scope)
             .map_err(unreachable)
     }
@@ -160,8 +196,13 @@ impl Rail {
         self.dialler.take().map(|dialler| dialler.stop(scope)).unwrap_or_default()
     }
 
-    pub(crate) fn deadline(&self) -> Option<Time> {
-        self.dialler.as_ref().and_then(|dialler| dialler.deadline()).or(self.lingers)
+    pub(crate) fn deadline(&self, scope: &Scope<'_>) -> Option<Time> {
+        self.dial_deadline().into_iter().chain(self.paths.deadline(scope)).min()
+    }
+
+    pub(crate) fn dial_deadline(&self) -> Option<Time> {
+        let joins = self.joiner.as_ref().and_then(|joiner| joiner.deadline());
+        self.dialler.as_ref().and_then(|dialler| dialler.deadline()).or(joins).or(self.lingers)
     }
 
     pub(crate) fn wake(&mut self, scope: &mut Scope<'_>) -> Continues {
@@ -169,7 +210,73 @@ impl Rail {
             return Err(Ending::Quiet(Cause::Deadline));
         }
         self.dialler.iter_mut().for_each(|dialler| dialler.expire(scope));
+        self.joiner.iter_mut().for_each(|joiner| joiner.expire(scope));
+        self.paths.look(&mut self.session, scope);
+        self.open_paths(scope);
         self.search(scope)
+    }
+
+    fn open_paths(&mut self, scope: &mut Scope<'_>) {
+        if self.number == 0
+            && self.dialler.is_none()
+            && Joiner::is_wanted(&self.paths, &self.session.lanes)
+        {
+            self.joiner.get_or_insert_with(|| Joiner::new(scope)).open(
+                &self.paths,
+                self.paths.most(),
+                scope,
+            );
+        } else {
+            self.joiner.take_if(|joiner| joiner.is_spent(scope.shared.now));
+        }
+    }
+
+    fn close_paths(&mut self, exit: impl Fn(&Path) -> Exit, scope: &mut Scope<'_>) {
+        self.joiner.take().into_iter().for_each(|joiner| joiner.stop(scope));
+        self.paths.close_all(exit, &mut self.session, scope);
+    }
+
+    /// The kernel has said how a connection's packets fare.
+    pub(crate) fn inspected(
+        &mut self,
+        id: ConnId,
+        vitals: Vitals,
+        scope: &mut Scope<'_>,
+    ) -> Continues {
+        let Some(index) = self.paths.find(id) else {
+            // Its hello has had the whole of `dial_timeout`.
+            return if vitals.is_waiting {
+                self.lose(id, Loss::abort(Fault::TimedOut), scope)
+            } else {
+                Ok(())
+            };
+        };
+        let verdict = self.paths[index]
+            .outlet_mut()
+            .map_or(Ok(()), |(outlet, _)| outlet.watch.inspected(vitals, scope.shared));
+        if let Err(waited) = verdict {
+            return self.lose_path(index, Loss::abort(Fault::TimedOut), waited, scope);
+        }
+        self.paths.stand_in(&mut self.session, scope);
+        self.schedule_those_with_more(scope);
+        self.open_paths(scope);
+        Ok(())
+    }
+
+    pub(crate) fn come_up(
+        &mut self,
+        id: ConnId,
+        info: LinkInfo,
+        scope: &mut Scope<'_>,
+    ) -> Continues {
+        if self.is_join(id) {
+            self.joiner
+                .iter_mut()
+                .for_each(|joiner| joiner.come_up(id, info, &self.session, scope));
+            return Ok(());
+        }
+        let proof = self.dialler().come_up(id, info, scope);
+        self.follow_dial(id, proof, scope)
     }
 
     /// Adopts a dial of ours if that is now proven, and goes on.
@@ -181,11 +288,14 @@ impl Rail {
     ) -> Continues {
         match proof.map(|proof| self.check(&proof, scope).map(|()| proof)) {
             Some(Ok(proof)) => {
-                let conn = self.dialler().release(id);
+                let conn = match &mut self.joiner {
+                    Some(joiner) if proof.is_for(JOIN) => joiner.release(id, scope),
+                    _ => self.dialler().release(id),
+                };
                 self.adopt(conn, proof, scope)
             }
             Some(Err(fault)) => {
-                let loss = self.dialler().greeting(id).refusal(fault);
+                let loss = self.greeting(id).refusal(fault);
                 self.lose(id, loss, scope)
             }
             None => self.search(scope),
@@ -193,10 +303,23 @@ impl Rail {
     }
 
     /// A connection replaces the present one, unless their handshakes overlapped. So of crossing
-    /// dials one survives, and a half-open connection never blocks a redial.
+    /// dials one survives, and a half-open connection never blocks a redial. A join replaces nothing,
+    /// and must name the present session.
     pub(crate) fn check(&self, proof: &Proof, scope: &Scope<'_>) -> Result<(), Fault> {
         match proof {
             Proof::Native(_) if scope.shared.is_backed_up() => Err(Fault::Busy),
+            Proof::Native(proven) if proof.is_for(JOIN) => {
+                let Proven { hello, terms, .. } = &**proven;
+                let is_ours =
+                    hello.session == self.session.id && hello.session != 0 && terms.most_paths > 1;
+                let is_open = |path: &Path| {
+                    path.is_ready() && path.outlet().is_some_and(|it| it.terms.has_offsets)
+                };
+                let may_join = is_ours
+                    && self.paths.iter().all(is_open)
+                    && (terms.is_sealed || !self.session.is_sealed);
+                if may_join { Ok(()) } else { Err(Fault::Duplicate) }
+            }
             Proof::Native(proven) if self.adoption > proven.adoptions_at_hello => {
                 Err(Fault::Duplicate)
             }
@@ -210,46 +333,87 @@ impl Rail {
         proof: Proof,
         scope: &mut Scope<'_>,
     ) -> Continues {
+        (self.lingers, conn.adopted) = (None, true);
+        scope.out.links[conn.id].owner = Owner::Peer(scope.party.id);
+        scope.out.links.schedule(conn.id);
+        let proven = match proof {
+            Proof::Native(proven) => *proven,
+            Proof::Classic(_, classic) => {
+                self.replace_paths(Path::classic(conn, classic), scope);
+                self.become_ready(false, scope);
+                return Ok(());
+            }
+        };
+        let Proven { hello, terms, resume, .. } = proven;
+        let mut path =
+            Path::native(conn, NativePath::new(terms, self.number == 0, scope.shared.now));
+        if hello.rail == JOIN {
+            path.set_ready();
+            self.join(path, scope);
+            return Ok(());
+        }
+        if terms.lacks_seal && !core::mem::replace(&mut scope.profile.clear_reported, true) {
+            log::warn!(
+                "traffic with peer {} is not encrypted: it has btl_sctp_encrypt=never, or is too old",
+                scope.party.name
+            );
+        }
+        scope.profile.contact.learn(&hello.card);
+        scope.profile.largest_message = hello.max_message_size;
+        if resume.is_none() {
+            self.session.append_resume(&mut path.conn.outbox);
+        }
+        self.replace_paths(path, scope);
+        resume.map_or(Ok(()), |resume| self.found(&resume, scope))
+    }
+
+    fn replace_paths(&mut self, path: Path, scope: &mut Scope<'_>) {
         if self.number == 0 && self.paths.iter().any(Path::is_ready) {
             scope.announce(PeerChange::Lost(Fault::Duplicate));
         }
-        self.paths.drain(..).for_each(|path| path.close(Exit::Abort, scope));
-        self.dialler
-            .get_or_insert_with(|| Dialler::new(self.number, Duration::ZERO, [None; 2], scope))
-            .stand_by(scope);
-        self.life.handle(Signal::CarrierUp);
-        scope.shared.adoptions += 1;
-        (self.adoption, self.lingers, conn.adopted) = (scope.shared.adoptions, None, true);
-        scope.out.links[conn.id].owner = Owner::Peer(scope.party.id);
-        scope.out.links.schedule(conn.id);
-        match proof {
-            Proof::Classic(_, classic) => {
-                self.paths.push(Path::classic(conn, classic));
-                self.become_ready(false, scope);
-            }
-            Proof::Native(Proven { hello, resume, .. }) => {
-                scope.profile.contact.learn(&hello.card, scope.shared.local());
-                scope.profile.largest_message = hello.max_message_size;
-                if resume.is_none() {
-                    self.session.append_resume(&mut conn.outbox);
-                }
-                self.paths.push(Path::native(conn, NativePath::new(self.number == 0)));
-                return resume.map_or(Ok(()), |resume| self.found(&resume, scope));
-            }
+        self.close_paths(|_| Exit::Abort, scope);
+        if self.dialler.is_none() {
+            self.dialler = Some(self.new_dialler(Duration::ZERO, [None; 2], scope));
         }
-        Ok(())
+        self.dialler().stand_by(scope);
+        self.life.handle(Signal::CarrierUp);
+        self.adoption = scope.shared.count_adoption();
+        self.paths.add(path, &self.session, scope);
+    }
+
+    /// A join may also come after the last path has gone here, and then resumes the session.
+    fn join(&mut self, mut path: Path, scope: &mut Scope<'_>) {
+        self.session.confirmed = true;
+        if self.paths.is_empty() {
+            self.replace_paths(path, scope);
+            scope.party.counters.reconnects += 1;
+            return self.become_ready(true, scope);
+        }
+        if self.paths.len() >= self.paths.most() {
+            self.paths
+                .remove(self.paths.most_silent(), &mut self.session, scope)
+                .close(Exit::Abort, scope);
+        }
+        path.open(scope);
+        scope.reached(path.conn.remote);
+        self.paths.add(path, &self.session, scope);
     }
 
     /// The peer's `RESUME` has come: the session goes on from its counts, or a new one starts.
     fn found(&mut self, resume: &Resume, scope: &mut Scope<'_>) -> Continues {
-        let we_are_lower = scope.shared.me.card.name < scope.party.name;
+        let we_are_lower = scope.shared.card.name < scope.party.name;
         let (theirs, session) = (resume.session, &mut self.session);
         if we_are_lower && theirs == 0 {
             return self.lose_path(
                 0,
                 Loss::refuse(Fault::Malformed("a resume without a session")),
+                Duration::ZERO,
                 scope,
             );
+        }
+        let is_sealed = self.paths[0].conn.is_sealed();
+        if theirs == session.id && session.is_sealed && !is_sealed {
+            return self.lose_path(0, Loss::refuse(Fault::Unsealed), Duration::ZERO, scope);
         }
         self.paths[0].set_ready();
         let new_id = if we_are_lower { theirs } else { scope.shared.random_u64().max(1) };
@@ -259,10 +423,11 @@ impl Rail {
         if !resumed {
             session.renew(new_id, party, cx);
         } else if let Err(fault) = session.resume(Counts(&resume.counts), party, cx) {
-            return self.lose_path(0, Loss::refuse(fault), scope);
+            return self.lose_path(0, Loss::refuse(fault), Duration::ZERO, scope);
         }
         party.counters.reconnects += u64::from(resumed);
         session.confirmed |= we_are_lower;
+        session.is_sealed = is_sealed;
         if !we_are_lower {
             session.append_resume(&mut self.paths[0].conn.outbox);
         }
@@ -281,8 +446,16 @@ impl Rail {
     }
 
     fn become_ready(&mut self, resumed: bool, scope: &mut Scope<'_>) {
-        (self.dialler, self.insisted) = (None, false);
+        let left =
+            self.dialler.take().map_or(scope.profile.timeout, |dialler| dialler.outage.time_left());
+        self.stall.spent = if resumed && !self.stall.spent.is_zero() {
+            scope.profile.timeout.saturating_sub(left)
+        } else {
+            Duration::ZERO
+        };
+        self.insisted = false;
         self.life.handle(Signal::Ready);
+        self.adoption = scope.shared.count_adoption();
         let path = &mut self.paths[0];
         let Connection { id, carrier, remote, .. } = path.conn;
         let most_peeled =
@@ -297,15 +470,11 @@ impl Rail {
                 fell_back && !core::mem::replace(&mut scope.profile.fallback_reported, true);
             scope.announce(PeerChange::Connected { carrier, resumed, fallback });
         }
-        if let Some(address) =
-            remote.filter(|&remote| scope.profile.addresses.iter().any(|known| known.0 == remote))
-        {
-            scope.set_address(address, PathState::Up);
-        }
+        scope.reached(remote);
     }
 
     pub(crate) fn path(&mut self, id: ConnId) -> &mut Path {
-        let index = self.find(id).expect("the connection is a path");
+        let index = self.paths.find(id).expect("the connection is a path");
         &mut self.paths[index]
     }
 
@@ -318,17 +487,72 @@ impl Rail {
         source: Source<'_>,
         scope: &mut Scope<'_>,
     ) -> Continues {
-        let Some(index) = self.find(id) else {
-            return match self.dialler().greeting(id).read(stamp, input, scope.shared, scope.out) {
-                Ok(proof) => self.follow_dial(id, proof, scope),
-                Err(loss) => self.lose(id, loss, scope),
-            };
+        let Some(index) = self.paths.find(id) else {
+            return self.read_greeting(id, stamp, input, scope);
         };
-        match self.paths[index].read(&mut self.session, stamp, input, source, scope) {
-            Ok(None) => {}
-            Ok(Some(News::Goodbye)) => scope.profile.parting = Parting::Leaving,
-            Ok(Some(News::Resume(resume))) => return self.found(&resume, scope),
-            Err(loss) => return self.lose_path(index, loss, scope),
+        let (path, before) = (&mut self.paths[index], input.len());
+        if !path.conn.accepts(stamp) {
+            *input = &[];
+            return Ok(());
+        }
+        if !path.conn.is_sealed() {
+            path.bytes_received += before as u64;
+            return self.read_frames(id, core::mem::take(input), source, scope);
+        }
+        let opened = path.conn.unseal(input, &mut scope.shared.cx.store.receive_pool);
+        path.bytes_received += (before - input.len()) as u64;
+        match opened {
+            Ok(None) => Ok(()),
+            Ok(Some(record)) => self.read_frames(
+                id,
+                &record,
+                Source { bytes: &record, least_pinned: record.len() / 2 },
+                scope,
+            ),
+            Err(fault) => {
+                scope.party.counters.rejected_records += 1;
+                log::info!(
+                    "a record from peer {} was damaged; its connection is replaced",
+                    scope.party.name
+                );
+                self.lose(id, Loss::refuse(fault), scope)
+            }
+        }
+    }
+
+    #[cold]
+    fn read_greeting(
+        &mut self,
+        id: ConnId,
+        stamp: u32,
+        input: &mut &[u8],
+        scope: &mut Scope<'_>,
+    ) -> Continues {
+        if !self.is_join(id) {
+            self.dialler().heard(id, scope);
+        }
+        match self.greeting(id).read(stamp, input, scope.shared, scope.out) {
+            Ok(proof) => self.follow_dial(id, proof, scope),
+            Err(loss) => self.lose(id, loss, scope),
+        }
+    }
+
+    #[inline]
+    fn read_frames(
+        &mut self,
+        id: ConnId,
+        mut input: &[u8],
+        source: Source<'_>,
+        scope: &mut Scope<'_>,
+    ) -> Continues {
+        while !input.is_empty()
+            && let Some(index) = self.paths.find(id)
+        {
+            match self.paths[index].read(&mut self.session, &mut input, source, scope) {
+                Ok(None) => {}
+                Ok(Some(resume)) => self.found(&resume, scope)?,
+                Err(loss) => return self.lose(id, loss, scope),
+            }
         }
         self.schedule_those_with_more(scope);
         Ok(())
@@ -337,7 +561,7 @@ impl Rail {
     /// The lane whose next bytes this connection has, and how many of them.
     #[inline]
     pub(crate) fn arriving(&self, id: ConnId) -> Option<(usize, u64)> {
-        self.paths[self.find(id)?].arriving()
+        self.paths[self.paths.find(id)?].arriving(&self.session.lanes)
     }
 
     pub(crate) fn read_direct(
@@ -346,17 +570,17 @@ impl Rail {
         len: usize,
         scope: &mut Scope<'_>,
     ) -> Continues {
-        let index = self.find(id).expect("a lane was arriving");
+        let index = self.paths.find(id).expect("a lane was arriving");
         match self.paths[index].read_direct(len, &mut self.session, scope) {
             Ok(()) => self.schedule_those_with_more(scope),
-            Err(loss) => return self.lose_path(index, loss, scope),
+            Err(loss) => return self.lose_path(index, loss, Duration::ZERO, scope),
         }
         Ok(())
     }
 
     #[inline]
     pub(crate) fn schedule_those_with_more(&self, scope: &mut Scope<'_>) {
-        for path in &self.paths {
+        for path in self.paths.iter() {
             if path.has_more(&self.session, scope) {
                 scope.out.links.schedule(path.conn.id);
             }
@@ -366,60 +590,88 @@ impl Rail {
     /// Returns whether the connection has a write.
     #[inline]
     pub(crate) fn prepare(&mut self, id: ConnId, scope: &mut Scope<'_>) -> bool {
-        match self.find(id) {
-            Some(index) => self.paths[index].prepare(&mut self.session, scope),
-            None => self.dialler().greeting(id).conn.prepare(&mut scope.shared.plans),
+        match self.paths.find(id) {
+            Some(index) => self.paths.prepare(index, &mut self.session, scope),
+            None => self.greeting(id).conn.prepare(&mut scope.shared.plans),
         }
     }
 
     #[inline]
     pub(crate) fn advance(&mut self, id: ConnId, len: usize, scope: &mut Scope<'_>) {
-        let Some(index) = self.find(id) else {
-            let len = self.dialler().greeting(id).conn.advance(len, None, &mut scope.shared.plans);
+        let Some(index) = self.paths.find(id) else {
+            let len = self.greeting(id).conn.advance(len, None, &mut scope.shared.plans);
             scope.party.counters.bytes_sent += len as u64;
             return scope.out.links.schedule(id);
         };
-        let path = &mut self.paths[index];
-        path.advance(len, &mut self.session, scope);
-        if path.has_more(&self.session, scope) {
-            scope.out.links.schedule(id);
-        }
+        self.paths[index].advance(len, &mut self.session, scope);
+        self.schedule_those_with_more(scope);
     }
 
     pub(crate) fn detach(&mut self, id: ConnId, bytes: &[u8]) {
-        match self.find(id) {
+        match self.paths.find(id) {
             Some(index) => self.paths[index].conn.detach(bytes, Some(&mut self.session.lanes)),
-            None => self.dialler().greeting(id).conn.detach(bytes, None),
+            None => self.greeting(id).conn.detach(bytes, None),
         }
     }
 
     /// Gives up an association that has restarted, if the peer can go on with it.
-    pub(crate) fn release_restarted(&mut self, id: ConnId) -> bool {
-        let index =
-            self.find(id).filter(|&index| self.paths[index].outlives_restart(&self.session.lanes));
-        index.map(|index| self.paths.remove(index)).is_some()
+    pub(crate) fn release_restarted(&mut self, id: ConnId, scope: &mut Scope<'_>) -> bool {
+        let index = self
+            .paths
+            .find(id)
+            .filter(|&index| self.paths[index].outlives_restart(&self.session.lanes));
+        index.map(|index| self.paths.remove(index, &mut self.session, scope)).is_some()
     }
 
     pub(crate) fn lose(&mut self, id: ConnId, loss: Loss, scope: &mut Scope<'_>) -> Continues {
-        if let Some(index) = self.find(id) {
-            return self.lose_path(index, loss, scope);
+        if let Some(index) = self.paths.find(id) {
+            let wasted = if loss.fault == Fault::Damaged {
+                scope.shared.config.dial_timeout()
+            } else {
+                Duration::ZERO
+            };
+            return self.lose_path(index, loss, wasted, scope);
+        }
+        if self.is_join(id) {
+            self.joiner.iter_mut().for_each(|joiner| joiner.lose(id, loss, scope));
+            return Ok(());
         }
         self.dialler().lose(id, loss, scope);
         self.search(scope)
     }
 
-    fn lose_path(&mut self, index: usize, loss: Loss, scope: &mut Scope<'_>) -> Continues {
-        let path = self.paths.remove(index);
-        let (fault, outcome) = path.judge(loss.fault, &self.session.lanes);
+    /// `wasted` is how long it has failed to carry data, which counts towards `peer_timeout`.
+    fn lose_path(
+        &mut self,
+        index: usize,
+        loss: Loss,
+        wasted: Duration,
+        scope: &mut Scope<'_>,
+    ) -> Continues {
+        let (fault, outcome) = self.paths[index].judge(loss.fault, &self.session.lanes);
+        let path = self.paths.remove(index, &mut self.session, scope);
         let (was_ready, local, remote) = (path.is_ready(), path.conn.local, path.conn.remote);
         path.close(loss.exit, scope);
-        scope.profile.last_error = Some(fault);
+        if fault != Fault::Duplicate || self.paths.is_empty() {
+            scope.profile.last_error = Some(fault);
+        }
         outcome?;
         if !was_ready {
             self.dialler().lose_adopted(fault);
             return self.search(scope);
         }
-        if self.number == 0 {
+        let is_awaiting = fault == Fault::Damaged || self.session.lanes.backlog() > 0;
+        if self.stall.note_loss(wasted, &self.session.lanes, is_awaiting, scope.shared.now)
+            && !wasted.is_zero()
+            && self.stall.spent >= scope.profile.timeout
+        {
+            return Err(Ending::Failed(Cause::Broken(if fault == Fault::TimedOut {
+                Fault::Stalled
+            } else {
+                fault
+            })));
+        }
+        if self.number == 0 && self.paths.is_empty() {
             scope.announce(PeerChange::Lost(fault));
         }
         let mut avoid = [None; 2];
@@ -427,6 +679,10 @@ impl Rail {
             scope.set_address(address, PathState::Down);
             avoid = [local, remote].map(|end| end.map(|end| end.ip().to_canonical()));
         }
+        if !self.paths.is_empty() {
+            return Ok(());
+        }
+        self.close_paths(|_| Exit::Abort, scope);
         // A guest found us, perhaps by a way that we do not know, so it gets the first try.
         let is_idle_guest = scope.profile.is_guest && !self.is_busy(scope.party);
         let wait = if is_idle_guest {
@@ -434,7 +690,7 @@ impl Rail {
         } else {
             scope.shared.jitter(FIRST_BACKOFF)
         };
-        self.dialler = Some(Dialler::new(self.number, wait, avoid, scope));
+        self.dialler = Some(self.new_dialler(wait, avoid, scope));
         self.search(scope)
     }
 
@@ -446,7 +702,7 @@ impl Rail {
         }
         if self.life.state() == PeerState::Draining {
             let mut is_answered = false;
-            for path in &mut self.paths {
+            for path in self.paths.iter_mut() {
                 is_answered |= path.say_goodbye(&self.session.lanes);
                 if !path.conn.is_flushed() && scope.out.links[path.conn.id].gate == Gate::Open {
                     scope.out.links.schedule(path.conn.id);
@@ -470,10 +726,8 @@ impl Rail {
 
     /// Closes its connections and fails its operations. Returns what was dialled in vain.
     pub(crate) fn end(&mut self, ending: Ending, scope: &mut Scope<'_>) -> Vec<Attempt> {
-        for path in self.paths.drain(..) {
-            let exit = path.exit_for(ending.cause());
-            path.close(exit, scope);
-        }
+        self.close_paths(|path| path.exit_for(ending.cause()), scope);
+        self.stall = Stall::default();
         (self.lingers, self.insisted) = (None, false);
         self.session.end(ending.cause(), scope.party, &mut scope.shared.cx);
         self.rest(ending.signal(), scope)

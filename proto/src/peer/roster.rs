@@ -1,6 +1,7 @@
 //! The table of peers: who may enter it, and the lines in which they wait for what all share.
 
 use crate::audit::Tally;
+use crate::connection::greeting::Proof;
 use crate::driving::Socket;
 use crate::error::{Fault, PeerError, Stale};
 use crate::event::Event;
@@ -12,6 +13,7 @@ use crate::peer::state::Peer;
 use crate::shared::Shared;
 use crate::tables::ProcTable;
 use crate::wire::card::Card;
+use crate::wire::hello::JOIN;
 use crate::wire::name::Name;
 use alloc::boxed::Box;
 
@@ -64,12 +66,14 @@ impl Roster {
         Ok(id)
     }
 
-    /// The peer that a connection with this proven card may serve.
-    pub(crate) fn admit(&mut self, card: &Card, shared: &Shared) -> Result<PeerId, Fault> {
+    /// The peer that a connection with this proof may serve.
+    pub(crate) fn admit(&mut self, proof: &Proof, shared: &Shared) -> Result<PeerId, Fault> {
+        let card = &proof.card();
         match self.find(card.name) {
             _ if shared.is_backed_up() => Err(Fault::Busy),
             Some(id) if self.owner(id).profile().parting == Parting::Finished => Err(Fault::Gone),
             Some(id) => Ok(id),
+            None if proof.is_for(JOIN) => Err(Fault::Duplicate),
             None if shared.closing.is_some() => Err(Fault::Gone),
             None if !self.accepts_any => Err(Fault::UnknownName),
             None if self.guests as u64

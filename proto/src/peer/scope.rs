@@ -30,6 +30,7 @@ pub(crate) struct Profile {
     /// The application never added it, so it is forgotten when its session ends.
     pub(crate) is_guest: bool,
     pub(crate) fallback_reported: bool,
+    pub(crate) clear_reported: bool,
     /// It is in `Out::needy`.
     pub(crate) is_needy: bool,
     /// It is in `Shared::pool_waiters`.
@@ -52,6 +53,7 @@ impl Profile {
             alarm: None,
             is_guest,
             fallback_reported: false,
+            clear_reported: false,
             is_needy: false,
             awaits_pool: false,
             awaits_reading: false,
@@ -75,6 +77,7 @@ impl Scope<'_> {
 
     /// Tells the application, if it is news. An address of which nothing was said is up.
     pub(crate) fn set_address(&mut self, address: SocketAddr, state: PathState) {
+        let address = self.profile.contact.listed(address);
         let known = &mut self.profile.addresses;
         let before = match known.iter_mut().find(|known| known.0 == address) {
             Some(known) => core::mem::replace(&mut known.1, state),
@@ -85,6 +88,12 @@ impl Scope<'_> {
                 PathState::Up
             }
         };
+        if (before == PathState::Down) != (state == PathState::Down) && state != PathState::Suspect
+        {
+            let what = if state == PathState::Down { "lost" } else { "regained" };
+            let link = self.shared.local().interface_towards(address).unwrap_or("a routed link");
+            log::warn!(target: "sctp_btl::link", "{what} the link to peer {} at {} over {link}", self.party.name, address.ip());
+        }
         if before != state {
             self.shared.inform(Event::Path { peer: self.party.id, address, state });
         }
@@ -99,6 +108,24 @@ impl Scope<'_> {
         self.profile.is_stopped = true;
         if !core::mem::replace(&mut self.profile.awaits_reading, true) {
             self.shared.unread.push(self.party.id);
+        }
+    }
+
+    /// A connection to this address is ready.
+    pub(crate) fn reached(&mut self, remote: Option<SocketAddr>) {
+        if let Some(address) = remote.filter(|&remote| self.has_lost(remote)) {
+            self.set_address(address, PathState::Up);
+        }
+    }
+
+    pub(crate) fn has_lost(&self, address: SocketAddr) -> bool {
+        let address = self.profile.contact.listed(address);
+        self.profile.addresses.iter().any(|&known| known.0 == address && known.1 != PathState::Up)
+    }
+
+    pub(crate) fn wake_by(&mut self, due: Time) {
+        if self.profile.alarm.is_none_or(|alarm| due < alarm) {
+            self.set_alarm(Some(due));
         }
     }
 

@@ -3,9 +3,10 @@
 use crate::audit::Tally;
 use crate::config::typed::Wire;
 use crate::connection::greeting::{Greeting, Proof};
+use crate::connection::path::Path;
 use crate::connection::plan::Plan;
 use crate::connection::socket::Connection;
-use crate::driving::{LinkInfo, PathState, Socket};
+use crate::driving::{LinkInfo, PathState, Socket, Vitals};
 use crate::error::{Cause, Failure, Fault};
 use crate::event::{Event, PeerChange};
 use crate::ids::{ConnId, PeerId};
@@ -28,7 +29,7 @@ use crate::shared::Shared;
 use crate::status::{PeerState, PeerStatus};
 use crate::wire::card::{Card, Carrier};
 use crate::wire::classic;
-use crate::wire::hello::MAX_RAILS;
+use crate::wire::hello::{JOIN, MAX_RAILS};
 use crate::wire::name::Name;
 use alloc::boxed::Box;
 use alloc::collections::VecDeque;
@@ -63,6 +64,7 @@ pub(crate) enum LinkInput {
     /// A peel-off has succeeded or failed.
     Settled,
     Grant(u32),
+    Inspected(Vitals),
     /// Our dial takes over a stranger's association.
     Merged(Box<Greeting>),
 }
@@ -88,7 +90,7 @@ fn framing_for(card: &Card, shared: &Shared) -> Framing {
 
 impl Peer {
     pub(crate) fn new(id: PeerId, card: &Card, is_guest: bool, shared: &Shared) -> Peer {
-        let contact = Contact::new(card.clone(), shared.local());
+        let contact = Contact::new(card.clone());
         Peer {
             party: Party::new(id, card.name),
             profile: Profile::new(contact, shared.config.peer_timeout(), is_guest),
@@ -101,7 +103,7 @@ impl Peer {
     pub(crate) fn update(&mut self, card: &Card, shared: &Shared) {
         self.profile.is_guest = false;
         if self.profile.contact.given != *card {
-            self.profile.contact = Contact::new(card.clone(), shared.local());
+            self.profile.contact = Contact::new(card.clone());
             self.rails.iter_mut().for_each(|rail| rail.session.reframe(framing_for(card, shared)));
         }
     }
@@ -141,7 +143,7 @@ impl Peer {
         out: &'a mut Out,
     ) -> Submission<'a> {
         let (rails, scope) = self.split(shared, out);
-        Submission { rails, scope }
+        Submission { rail: &mut rails[0], scope }
     }
 
     #[inline]
@@ -187,10 +189,8 @@ impl Peer {
         let (rail, scope) = (&mut rails[number], &mut scope);
         let mut outcome = Ok(());
         match input {
-            LinkInput::Up(info) => {
-                let proof = rail.dialler().come_up(id, info, scope);
-                outcome = rail.follow_dial(id, proof, scope);
-            }
+            LinkInput::Up(info) => outcome = rail.come_up(id, info, scope),
+            LinkInput::Inspected(vitals) => outcome = rail.inspected(id, vitals, scope),
             LinkInput::Merged(stranger) => {
                 let merged = stranger.conn.id;
                 let proof = rail.dialler().take_over(id, *stranger, scope);
@@ -242,7 +242,8 @@ impl Peer {
         out: &mut Out,
     ) -> (bool, Fate) {
         let number = self.rail_of(id);
-        if self.rails[number].release_restarted(id) {
+        let (rails, mut scope) = self.split(shared, out);
+        if rails[number].release_restarted(id, &mut scope) {
             return (
                 true,
                 self.settle(number, Err(Ending::Failed(Cause::Broken(Fault::Reset))), shared, out),
@@ -260,6 +261,7 @@ impl Peer {
         out: &mut Out,
     ) -> Result<usize, Fault> {
         let number = match proof {
+            Proof::Native(_) if proof.is_for(JOIN) => 0,
             Proof::Native(proven) => proven.hello.rail.into(),
             Proof::Classic(..) => self.rail_for_call(conn, shared).ok_or(Fault::Duplicate)?,
         };
@@ -274,7 +276,7 @@ impl Peer {
         let is_committed = call.carrier == Carrier::SctpOneToMany;
         let Some(ours) = self.first().connections().next() else { return Some(0) };
         if !ours.adopted {
-            return (is_committed || self.party.name < shared.me.card.name).then_some(0);
+            return (is_committed || self.party.name < shared.card.name).then_some(0);
         }
         let is_elsewhere =
             ours.remote.map(|remote| remote.ip()) != call.remote.map(|remote| remote.ip());
@@ -311,10 +313,13 @@ impl Peer {
         shared: &mut Shared,
         out: &mut Out,
     ) -> Fate {
-        let (number, before) = (self.rail_of(id), input.len());
+        let (number, before, paths) = (self.rail_of(id), input.len(), self.first().paths().len());
         let (rails, mut scope) = self.split(shared, out);
         let outcome = rails[number].read(id, stamp, input, source, &mut scope);
         self.party.counters.bytes_received += (before - input.len()) as u64;
+        if self.first().paths().len() != paths {
+            return self.settle(number, outcome, shared, out);
+        }
         self.settle_unless_steady(number, outcome, shared, out)
     }
 
@@ -439,7 +444,7 @@ impl Peer {
         if let Err(ending) = outcome {
             return self.conclude(ending, shared, out);
         }
-        scope.set_alarm(rails.iter().filter_map(Rail::deadline).min());
+        scope.set_alarm(rails.iter().filter_map(|rail| rail.deadline(&scope)).min());
         Fate::Keep
     }
 
@@ -570,7 +575,12 @@ impl Peer {
             .iter()
             .map(|&(address, state)| status::Path { address, state })
             .collect();
-        for address in (0..self.rails.len()).flat_map(ready).filter_map(|path| path.conn.remote) {
+        let connections: Vec<_> = (0..self.rails.len()).flat_map(ready).map(Path::status).collect();
+        for address in connections
+            .iter()
+            .filter_map(|path| path.remote)
+            .map(|remote| self.profile.contact.listed(remote))
+        {
             if paths.iter().all(|path| path.address != address) {
                 paths.push(status::Path { address, state: PathState::Up });
             }
@@ -584,13 +594,15 @@ impl Peer {
             queued: self.first().session.lanes.queued,
             counters: self.party.counters,
             incarnation: self.first().session.id,
+            connections,
+            sealed: self.first().session.is_sealed,
         }
     }
 
     /// Checks what it caches, and adds what it holds to `tally`.
     pub(crate) fn audit(&self, tally: &mut Tally) {
         self.rails.iter().for_each(Rail::audit);
-        let has_deadline = self.rails.iter().any(|rail| rail.deadline().is_some());
+        let has_deadline = self.rails.iter().any(|rail| rail.dial_deadline().is_some());
         assert!(
             !has_deadline || self.profile.alarm.is_some() || tally.is_out_of_time,
             "{} has no timer",

@@ -8,7 +8,6 @@ use crate::peer::life::Parting;
 use crate::peer::rail::Rail;
 use crate::peer::scope::Scope;
 use crate::pool::send::Buffer;
-use crate::reassembly::Framing;
 use crate::session::classic;
 use crate::session::context::Context;
 use crate::session::lanes::Lanes;
@@ -23,11 +22,10 @@ use smallvec::SmallVec;
 
 /// With this many in progress for one peer, another would block.
 const MOST_OPERATIONS: usize = 1024;
-const LEAST_STRIPED: u64 = 256 << 10;
 
 #[derive(Debug)]
 pub(crate) struct Submission<'a> {
-    pub(super) rails: &'a mut SmallVec<[Rail; 1]>,
+    pub(super) rail: &'a mut Rail,
     pub(super) scope: Scope<'a>,
 }
 
@@ -46,8 +44,8 @@ impl Submission<'_> {
 
     pub(crate) fn connect(mut self) -> Result<(), SendError> {
         self.check_open()?;
-        self.rails[0].insist();
-        self.rails[0].stir(&mut self.scope);
+        self.rail.insist();
+        self.rail.stir(&mut self.scope);
         Ok(())
     }
 
@@ -65,7 +63,7 @@ impl Submission<'_> {
     #[inline(always)]
     pub(crate) fn pack(mut self, index: u8, tag: u8, payload: Payload<'_>) -> Option<u64> {
         self.check_size(payload.len()).ok()?;
-        let rail = &mut self.rails[0];
+        let rail = self.rail;
         let number =
             send::pack(&mut rail.session.lanes, index, tag, payload, &self.scope.shared.cx)?;
         self.scope.party.counters.messages_sent += 1;
@@ -86,9 +84,17 @@ impl Submission<'_> {
     }
 
     pub(crate) fn receive_into(self, index: u8, buffer: BytesMut) {
-        let lanes = &mut self.rails[0].session.lanes;
+        let lanes = &mut self.rail.session.lanes;
         let slot = lanes.slot(WireLane::user(index));
         lanes[slot].inbound.posted = Some(Box::new(buffer));
+    }
+
+    pub(crate) fn inject(mut self, bytes: &[u8]) -> bool {
+        let sealed =
+            self.rail.paths().iter().find(|path| path.conn.is_sealed()).map(|path| path.conn.id);
+        sealed.into_iter().for_each(|id| self.rail.path(id).conn.outbox.extend_from_slice(bytes));
+        self.rail.stir(&mut self.scope);
+        sealed.is_some()
     }
 
     pub(crate) fn lend(mut self, len: usize) -> Result<Buffer, SendError> {
@@ -118,7 +124,7 @@ impl Submission<'_> {
     #[inline]
     fn reserve(&mut self, index: u8, len: usize, copied: usize) -> Result<usize, SendError> {
         self.check_size(len)?;
-        let (lanes, cx) = (&mut self.rails[0].session.lanes, &self.scope.shared.cx);
+        let (lanes, cx) = (&mut self.rail.session.lanes, &self.scope.shared.cx);
         let slot = match WireLane::user(index) {
             number if usize::from(index) < cx.dialect.lanes => lanes.slot(number),
             number => lanes
@@ -148,8 +154,8 @@ impl Submission<'_> {
     #[inline]
     fn enqueue(&mut self, append: impl FnOnce(&mut Lanes, &mut Context) -> u64) -> u64 {
         self.scope.party.counters.messages_sent += 1;
-        let number = append(&mut self.rails[0].session.lanes, &mut self.scope.shared.cx);
-        self.rails[0].stir(&mut self.scope);
+        let number = append(&mut self.rail.session.lanes, &mut self.scope.shared.cx);
+        self.rail.stir(&mut self.scope);
         number
     }
 
@@ -175,7 +181,7 @@ impl Submission<'_> {
             return Err(SendError::Unsupported);
         }
         self.check_open()?;
-        let Session { lanes, requests, .. } = &mut self.rails[0].session;
+        let Session { lanes, requests, .. } = &mut self.rail.session;
         let (party, cx) = (&mut *self.scope.party, &mut self.scope.shared.cx);
         let slot = lanes.slot(cx.dialect.request_lane);
         if party.operations >= MOST_OPERATIONS || !(has_answers || lanes.accepts(slot, cx)) {
@@ -194,7 +200,7 @@ impl Submission<'_> {
             return Ok(op);
         }
         if has_answers {
-            self.stripe(op);
+            requests.take_share(op, 0..cx.operations.get(op).len(), cx);
         } else {
             classic::enqueue_put(
                 lanes,
@@ -203,36 +209,9 @@ impl Submission<'_> {
                 self.scope.profile.contact.given.byte_order,
                 cx,
             );
-            self.rails[0].stir(&mut self.scope);
         }
+        self.rail.stir(&mut self.scope);
         self.scope.party.end_piece(op, Outcome::Passed, &mut self.scope.shared.cx);
         Ok(op)
-    }
-
-    /// Gives each rail one contiguous share, in proportion to its bandwidth.
-    fn stripe(&mut self, op: OpId) {
-        let len = self.scope.shared.cx.operations.get(op).len();
-        let weights = &self.scope.profile.contact.weights;
-        let is_striped = len >= LEAST_STRIPED && !weights.is_empty();
-        let weights: SmallVec<[u32; 16]> =
-            SmallVec::from_slice(if is_striped { weights } else { &[1] });
-        let total: u128 = weights.iter().map(|&weight| u128::from(weight)).sum();
-        let (mut start, mut weight_so_far) = (0, 0);
-        for (number, weight) in weights.into_iter().enumerate() {
-            weight_so_far += u128::from(weight);
-            let end = (u128::from(len) * weight_so_far / total) as u64;
-            if number == self.rails.len() {
-                self.rails.push(Rail::new(number as u8, Framing::Native));
-            }
-            if start < end || len == 0 {
-                self.rails[number].session.requests.take_share(
-                    op,
-                    start..end,
-                    &mut self.scope.shared.cx,
-                );
-                self.rails[number].stir(&mut self.scope);
-            }
-            start = end;
-        }
     }
 }

@@ -2,11 +2,10 @@
 
 use super::keys::{Cipher, Keys, TAG};
 use super::replay::ReplayGuard;
-use crate::pool::ReceivePool;
+use crate::pool::receive::ReceivePool;
 use alloc::boxed::Box;
 use alloc::vec::Vec;
 use bytes::{Bytes, BytesMut};
-use core::ops::Range;
 use core::{fmt, mem};
 
 const HEADER: usize = 16;
@@ -266,39 +265,9 @@ impl Opener {
         }
     }
 
-    /// Opens a whole record at the start of `input` where it lies, which spares a buffer, and says
-    /// where its plaintext is. The record is [`OVERHEAD`] longer than that. `None` means that there
-    /// is no such record, and that `input` is untouched and for [`Opener::open`].
-    pub(crate) fn open_in_place(
-        &mut self,
-        input: &mut [u8],
-    ) -> Result<Option<Range<usize>>, Damaged> {
-        let Stage::Header { filled: 0, .. } = self.stage else { return Ok(None) };
-        let Some((header, rest)) = input.split_first_chunk_mut() else { return Ok(None) };
-        let header = RecordHeader(*header);
-        let (len, counter) = (header.plaintext_len(), header.counter());
-        let Some((body, rest)) = rest.split_at_mut_checked(len) else { return Ok(None) };
-        let Some(tag) = rest.first_chunk() else { return Ok(None) };
-        if !self.expects(header)
-            || self.keys.cipher(counter).decrypt_in_place(body, tag, &header.0).is_err()
-        {
-            self.stage = Stage::Failed;
-            return Err(Damaged);
-        }
-        self.replay.mark(counter);
-        Ok(Some(HEADER..HEADER + len))
-    }
-
     /// Whether part of a record has come, so that the input may not end here.
     pub(crate) fn is_mid_record(&self) -> bool {
         matches!(self.stage, Stage::Header { filled: 1.., .. } | Stage::Body { .. })
-    }
-
-    /// Returns the buffer of a half-gathered record to the pool. Nothing opens afterwards.
-    pub(crate) fn abandon(&mut self, pool: &mut ReceivePool) {
-        if let Stage::Body { gathered, .. } = mem::replace(&mut self.stage, Stage::Failed) {
-            pool.give(gathered.buffer.freeze());
-        }
     }
 
     fn expects(&self, header: RecordHeader) -> bool {

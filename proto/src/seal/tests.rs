@@ -1,6 +1,6 @@
 use super::Ephemeral;
 use super::record::{Damaged, MAX_PLAINTEXT, OVERHEAD, Opener, Sealer};
-use crate::pool::ReceivePool;
+use crate::pool::receive::ReceivePool;
 use alloc::vec::Vec;
 use alloc::{format, vec};
 use hex_literal::hex;
@@ -61,38 +61,20 @@ enum End {
 
 /// What `opener` makes of `stream`, which must not depend on whether it opens in place.
 fn read(opener: impl Fn() -> Opener, stream: &[u8], cuts: &[usize]) -> (Vec<Vec<u8>>, End) {
-    let [outcome, in_place] = [false, true].map(|in_place| {
-        let (mut opener, mut texts) = (opener(), Vec::new());
-        let fed = pieces(stream, cuts)
-            .try_for_each(|piece| feed(&mut opener, &mut piece.to_vec(), in_place, &mut texts));
-        match fed {
-            Ok(()) if opener.is_mid_record() => (texts, End::MidRecord),
-            Ok(()) => (texts, End::Clean),
-            Err(Damaged) => (texts, End::Rejected),
-        }
-    });
-    assert_eq!(outcome, in_place);
-    outcome
+    let (mut opener, mut texts) = (opener(), Vec::new());
+    let fed = pieces(stream, cuts).try_for_each(|piece| feed(&mut opener, piece, &mut texts));
+    match fed {
+        Ok(()) if opener.is_mid_record() => (texts, End::MidRecord),
+        Ok(()) => (texts, End::Clean),
+        Err(Damaged) => (texts, End::Rejected),
+    }
 }
 
-fn feed(
-    opener: &mut Opener,
-    mut piece: &mut [u8],
-    in_place: bool,
-    texts: &mut Vec<Vec<u8>>,
-) -> Result<(), Damaged> {
+fn feed(opener: &mut Opener, mut piece: &[u8], texts: &mut Vec<Vec<u8>>) -> Result<(), Damaged> {
     while !piece.is_empty() {
-        let used = if in_place && let Some(text) = opener.open_in_place(piece)? {
-            texts.push(piece[text.clone()].to_vec());
-            text.len() + OVERHEAD
-        } else {
-            let mut rest = &*piece;
-            let text = opener.open(&mut rest, &mut pool())?;
-            assert!(text.is_some() || rest.is_empty());
-            texts.extend(text.map(Vec::from));
-            piece.len() - rest.len()
-        };
-        piece = &mut piece[used..];
+        let text = opener.open(&mut piece, &mut pool())?;
+        assert!(text.is_some() || piece.is_empty());
+        texts.extend(text.map(Vec::from));
     }
     Ok(())
 }
@@ -272,14 +254,13 @@ fn a_damaged_header_is_rejected_with_or_without_its_body() {
 #[test]
 fn nothing_opens_after_a_rejection() {
     let record = seal(&mut lower(false).0, b"ping");
-    for in_place in [false, true] {
-        let failed = || {
-            let mut opener = higher(false).1;
-            assert_eq!(feed(&mut opener, &mut [0; OVERHEAD], in_place, &mut vec![]), Err(Damaged));
-            opener
-        };
-        assert_eq!(read(failed, &record, WHOLE), (vec![], End::Rejected));
-    }
+
+    let failed = || {
+        let mut opener = higher(false).1;
+        assert_eq!(feed(&mut opener, &[0; OVERHEAD], &mut vec![]), Err(Damaged));
+        opener
+    };
+    assert_eq!(read(failed, &record, WHOLE), (vec![], End::Rejected));
 }
 
 #[test]
@@ -295,19 +276,15 @@ fn the_last_counter_is_used_once_and_then_the_path_ends() {
 #[test]
 fn every_buffer_returns_to_the_pool() {
     let record = seal(&mut lower(true).0, &text(3000, 0));
-    let idle_after = |rest: Option<&[u8]>| {
+    let idle_after = |mut rest: &[u8]| {
         let (mut opener, mut pool) = (higher(true).1, pool());
         assert_eq!(opener.open(&mut &record[..100], &mut pool), Ok(None));
         assert_eq!(pool.idle_bytes(), 0);
-        match rest {
-            Some(mut rest) => drop(opener.open(&mut rest, &mut pool)),
-            None => opener.abandon(&mut pool),
-        }
+        drop(opener.open(&mut rest, &mut pool));
         pool.idle_bytes()
     };
-    assert_eq!(idle_after(None), 4096);
-    assert_eq!(idle_after(Some(&record[100..])), 2 * 4096);
-    assert_eq!(idle_after(Some(&[0; 3000])), 2 * 4096);
+    assert_eq!(idle_after(&record[100..]), 2 * 4096);
+    assert_eq!(idle_after(&[0; 3000]), 2 * 4096);
 }
 
 #[test]

@@ -53,6 +53,7 @@ impl Context {
             store: Store {
                 send_pool: SendPool::new(config, idle),
                 receive_pool: ReceivePool::new(idle),
+                early_bytes: 0,
                 regions: Regions::default(),
                 events: VecDeque::new(),
                 backlogs: Vec::new(),

@@ -1,11 +1,14 @@
 //! The lanes of one session.
 
 use crate::error::{Cause, OpError};
+use crate::lane::early::Early;
 use crate::lane::inbound::Inbound;
 use crate::lane::outbound::Outbound;
+use crate::lane::store::Store;
 use crate::reassembly::Framing;
 use crate::session::context::{Context, Party};
 use crate::wire::lane::WireLane;
+use alloc::boxed::Box;
 use alloc::vec::Vec;
 use core::ops::{Deref, DerefMut};
 
@@ -14,6 +17,7 @@ pub(crate) struct LaneState {
     pub(crate) number: WireLane,
     pub(crate) outbound: Outbound,
     pub(crate) inbound: Inbound,
+    pub(crate) early: Option<Box<Early>>,
 }
 
 /// Those that were ever used; a lane's place among them is its slot.
@@ -44,14 +48,27 @@ impl Lanes {
     fn add(&mut self, number: WireLane) -> usize {
         let (outbound, inbound) = (Outbound::default(), Inbound::new(self.framing));
         self.list.reserve_exact(1);
-        self.list.push(LaneState { number, outbound, inbound });
+        self.list.push(LaneState { number, outbound, inbound, early: None });
         self.len() - 1
     }
 
-    /// The number of the lane's first message that has not wholly reached the kernel.
-    pub(crate) fn written(&self, index: u8) -> u64 {
-        let outbound = self.find(WireLane::user(index)).map(|slot| &self[slot].outbound);
-        outbound.map_or(0, |outbound| outbound.number_at(outbound.furthest))
+    /// Whether bytes wait for a gap to be filled.
+    pub(crate) fn has_early(&self) -> bool {
+        self.iter().any(|lane| lane.early.as_ref().is_some_and(|early| early.end() > 0))
+    }
+
+    /// Bytes that have credit and are not acknowledged.
+    pub(crate) fn backlog(&self) -> u64 {
+        self.iter().map(|lane| lane.outbound.admitted - lane.outbound.acked).sum()
+    }
+
+    /// It grows whenever bytes get through, either way.
+    pub(crate) fn progress(&self) -> u64 {
+        self.iter().map(|lane| lane.outbound.acked + lane.inbound.received).sum()
+    }
+
+    pub(crate) fn drop_early(&mut self, store: &mut Store) {
+        self.iter_mut().filter_map(|lane| lane.early.take()).for_each(|early| early.release(store));
     }
 
     pub(crate) fn is_mid_frame(&self) -> bool {

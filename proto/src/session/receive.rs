@@ -2,6 +2,7 @@
 
 use crate::error::Fault;
 use crate::lane::batch::{Batch, Layout};
+use crate::lane::early::room_for;
 use crate::lane::inbound::{Inbound, Purpose, Sink, Target};
 use crate::reassembly::Piece;
 use crate::session::classic;
@@ -32,6 +33,56 @@ pub(crate) struct Receiver<'a> {
 }
 
 impl Receiver<'_> {
+    /// Takes the lane's bytes at `offset`: drops those that it has, and keeps those that are early.
+    #[inline]
+    pub(crate) fn receive_at(
+        &mut self,
+        offset: u64,
+        input: &[u8],
+        source: Source<'_>,
+    ) -> Result<(), Fault> {
+        let Some(known) = self.lanes[self.slot].inbound.received.checked_sub(offset) else {
+            return self.keep_early(offset, input);
+        };
+        self.receive(&input[known.min(input.len() as u64) as usize..], source)?;
+        self.catch_up()
+    }
+
+    /// The sender keeps within the room that it was told, but that may just have been given back.
+    /// Then only the path ends, and its bytes come again.
+    fn keep_early(&mut self, offset: u64, input: &[u8]) -> Result<(), Fault> {
+        let needed = self.lanes.iter().enumerate().map(|(slot, lane)| {
+            let newest = if slot == self.slot { offset + input.len() as u64 } else { 0 };
+            let end = lane.early.as_ref().map_or(0, |early| early.end()).max(newest);
+            room_for(end.saturating_sub(lane.inbound.received))
+        });
+        if needed.fold(0, u64::saturating_add) > self.party.account.take_room(&mut self.cx.budget) {
+            return Err(Fault::Busy);
+        }
+        let lane = &mut self.lanes[self.slot];
+        lane.early.get_or_insert_default().keep(
+            lane.inbound.received,
+            offset,
+            input,
+            &mut self.cx.store,
+        )
+    }
+
+    /// Takes the early bytes whose turn has come.
+    #[inline]
+    fn catch_up(&mut self) -> Result<(), Fault> {
+        let Some(mut early) = self.lanes[self.slot].early.take() else { return Ok(()) };
+        let mut result = Ok(());
+        while result.is_ok()
+            && let Some(bytes) =
+                early.next(self.lanes[self.slot].inbound.received, &mut self.cx.store)
+        {
+            result = self.receive(bytes, Source { bytes: &Bytes::new(), least_pinned: usize::MAX });
+        }
+        self.lanes[self.slot].early = Some(early);
+        result
+    }
+
     /// `input` lies within `source`.
     #[inline]
     pub(crate) fn receive(&mut self, mut input: &[u8], source: Source<'_>) -> Result<(), Fault> {
@@ -193,7 +244,8 @@ impl Receiver<'_> {
         inbound.received += len as u64;
         inbound.reassembler.skip(len);
         inbound.sink.iter_mut().for_each(|sink| sink.advance(len));
-        self.empty_full_sinks()
+        self.empty_full_sinks()?;
+        self.catch_up()
     }
 
     /// Drops a half-received frame, and counts from zero again.

@@ -23,12 +23,28 @@ pub(crate) struct Session {
     pub(crate) turn: usize,
     pub(crate) credit: Credit,
     pub(crate) requests: Requests,
+    /// How much the peer can keep of bytes that come ahead of their turn.
+    pub(crate) room: u64,
+    /// It was founded sealed, and takes no path in the clear.
+    pub(crate) is_sealed: bool,
+    /// It is the peer's own, not that of a further rail.
+    pub(crate) is_first: bool,
 }
 
 impl Session {
-    pub(crate) fn new(framing: Framing) -> Session {
+    pub(crate) fn new(framing: Framing, is_first: bool) -> Session {
         let (credit, requests) = Default::default();
-        Session { id: 0, confirmed: false, lanes: Lanes::new(framing), turn: 0, credit, requests }
+        Session {
+            id: 0,
+            confirmed: false,
+            lanes: Lanes::new(framing),
+            turn: 0,
+            credit,
+            requests,
+            room: 0,
+            is_sealed: false,
+            is_first,
+        }
     }
 
     /// Takes effect only while no frame is queued or half received.
@@ -50,7 +66,7 @@ impl Session {
     #[inline]
     pub(crate) fn is_all_planned(&self) -> bool {
         !self.requests.has_unissued()
-            && self.lanes.iter().all(|lane| lane.outbound.planned == lane.outbound.end)
+            && self.lanes.iter().all(|lane| lane.outbound.is_all_planned())
     }
 
     #[inline]
@@ -101,6 +117,8 @@ impl Session {
     }
 
     fn reset(&mut self, cause: Cause, carry_over: bool, party: &mut Party, cx: &mut Context) {
+        self.lanes.drop_early(&mut cx.store);
+        (self.room, self.is_sealed) = (0, false);
         let requests_kept = self.requests.reset(&self.lanes, cause, carry_over, party, cx);
         for slot in 0..self.lanes.len() {
             let kept = match self.lanes[slot].number {

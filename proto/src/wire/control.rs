@@ -15,6 +15,8 @@ pub(crate) const PROMPT: u8 = 1;
 /// `DATA` flag: this frame uses up a `GRANT`.
 pub(crate) const GRANTED: u8 = 2;
 pub(super) const SHORT_BODY: Fault = Fault::Malformed("the body is too short");
+/// A `SLICE`'s offset and acknowledgement.
+pub(crate) const SLICE_HEAD: usize = 16;
 const COUNT_LEN: usize = 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,6 +38,11 @@ pub(crate) enum Steer {
     Window { size: u32, on_demand: bool },
     Want(u32),
     Grant(u32),
+    Received { lane: WireLane, count: u64 },
+    Ping,
+    Taken(u32),
+    Room(u64),
+    Retire,
 }
 
 impl Steer {
@@ -100,6 +107,13 @@ impl<'a> Control<'a> {
             }
             Control::Steer(Steer::Want(size)) => frame(header(kind::WANT, 0, size), &[], &[]),
             Control::Steer(Steer::Grant(size)) => frame(header(kind::GRANT, 0, size), &[], &[]),
+            Control::Steer(Steer::Received { lane, count }) => {
+                frame(Header { count: lane.0, ..header(kind::RECEIVED, 0, 0) }, &[count], &[])
+            }
+            Control::Steer(Steer::Ping) => frame(header(kind::PING, 0, 0), &[], &[]),
+            Control::Steer(Steer::Taken(cost)) => frame(header(kind::TAKEN, 0, cost), &[], &[]),
+            Control::Steer(Steer::Room(size)) => frame(header(kind::ROOM, 0, 0), &[size], &[]),
+            Control::Steer(Steer::Retire) => frame(header(kind::RETIRE, 0, 0), &[], &[]),
             Control::Goodbye => frame(header(kind::GOODBYE, 0, 0), &[], &[]),
         }
     }
@@ -128,6 +142,14 @@ impl<'a> Control<'a> {
             }
             kind::WANT => Control::Steer(Steer::Want(header.spare)),
             kind::GRANT => Control::Steer(Steer::Grant(header.spare)),
+            kind::RECEIVED => Control::Steer(Steer::Received {
+                lane: WireLane::checked(header.count)?,
+                count: body.u64()?,
+            }),
+            kind::PING => Control::Steer(Steer::Ping),
+            kind::TAKEN => Control::Steer(Steer::Taken(header.spare)),
+            kind::ROOM => Control::Steer(Steer::Room(body.u64()?)),
+            kind::RETIRE => Control::Steer(Steer::Retire),
             kind::GOODBYE => Control::Goodbye,
             unknown => return Err(Fault::UnknownFrame(unknown)),
         })
@@ -139,8 +161,10 @@ impl<'a> Control<'a> {
 pub(crate) fn head_len(header: Header) -> Result<usize, Fault> {
     match header.kind {
         kind::DATA => Ok(0),
-        kind::HELLO..=kind::GOODBYE if header.size <= MAX_BODY => Ok(header.size as usize),
-        kind::HELLO..=kind::GOODBYE => Err(Fault::Oversized { size: header.size, limit: MAX_BODY }),
+        kind::SLICE if header.size >= SLICE_HEAD as u64 => Ok(SLICE_HEAD),
+        kind::SLICE => Err(SHORT_BODY),
+        kind::HELLO..=kind::RETIRE if header.size <= MAX_BODY => Ok(header.size as usize),
+        kind::HELLO..=kind::RETIRE => Err(Fault::Oversized { size: header.size, limit: MAX_BODY }),
         unknown => Err(Fault::UnknownFrame(unknown)),
     }
 }
@@ -154,6 +178,8 @@ fn refusal_code(fault: Fault) -> (u8, u64) {
         Fault::Gone => (5, 0),
         Fault::Duplicate => (6, 0),
         Fault::Busy => (7, 0),
+        Fault::Damaged => (8, 0),
+        Fault::Unsealed => (9, 0),
         _ => (0, 0),
     }
 }
@@ -167,6 +193,8 @@ fn refusal_fault(code: u8, detail: u64) -> Fault {
         5 => Fault::Gone,
         6 => Fault::Duplicate,
         7 => Fault::Busy,
+        8 => Fault::Damaged,
+        9 => Fault::Unsealed,
         _ => Fault::Rejected,
     }
 }

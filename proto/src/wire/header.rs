@@ -38,6 +38,12 @@ pub(crate) mod kind {
     pub(crate) const WANT: u8 = 25;
     pub(crate) const GRANT: u8 = 26;
     pub(crate) const GOODBYE: u8 = 27;
+    pub(crate) const SLICE: u8 = 28;
+    pub(crate) const RECEIVED: u8 = 29;
+    pub(crate) const PING: u8 = 30;
+    pub(crate) const TAKEN: u8 = 31;
+    pub(crate) const ROOM: u8 = 32;
+    pub(crate) const RETIRE: u8 = 33;
 }
 
 /// The 16 bytes that start every frame, on both wires.

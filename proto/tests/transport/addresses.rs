@@ -1,7 +1,5 @@
-use crate::net::{Net, Node, config, host, pattern};
-use sctp_btl_proto::io::Input;
+use crate::net::{CARRIERS, Net, Node, config, host, pattern};
 use sctp_btl_proto::*;
-use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::time::Duration;
 
@@ -20,40 +18,39 @@ fn addresses(texts: &[&str]) -> Vec<SocketAddr> {
     texts.iter().map(|text| text.parse().unwrap()).collect()
 }
 
-/// The mebibytes that node 0 writes from each address for a put of 12.
-fn stripes(hosts: &[&[&str]], settings: &[(&str, &str)]) -> Vec<(String, usize)> {
+/// The pairs of addresses that carry a session once node `from` has had a backlog.
+fn links_used(hosts: &[&[&str]], settings: &[(&str, &str)], from: usize) -> Vec<String> {
     let mut net = nodes(hosts, settings).introduced();
-    let (region, remote) = net.nodes[1].register(Box::new(vec![0; 12 << 20]), Rights::WRITE);
-    let peer = net.peer(0, 1);
-    net.nodes[0].put(peer, remote, &[Span::new(0, 12 << 20)], &[pattern(12 << 20).into()]).unwrap();
+    net.send(from, 1 - from, b"connect").unwrap();
     net.settle();
-    assert!(net.nodes[1].memory(region).unwrap() == pattern(12 << 20));
-    let mut bytes = BTreeMap::new();
-    for write in net.writes.iter().filter(|write| write.from.node == 0) {
-        *bytes.entry(write.from.address.to_string()).or_insert(0) += write.bytes.len();
+    // The first link carries nothing more, so the bytes can arrive only over another.
+    net.silent.push(net.links[0][0].address);
+    net.send(from, 1 - from, &pattern(200_000)).unwrap();
+    net.settle();
+    assert_eq!(net.nodes[1 - from].messages().len(), net.links.len());
+    net.links
+        .iter()
+        .map(|ends| format!("{} {}", ends[from].address, ends[1 - from].address))
+        .collect()
+}
+
+#[test]
+fn a_backlog_opens_one_path_on_each_link() {
+    for settings in CARRIERS {
+        assert_eq!(links_used(&TWO_RAILS, settings, 0), ["10.1.0.1 10.1.0.2", "10.2.0.1 10.2.0.2"]);
     }
-    bytes.into_iter().map(|(address, bytes)| (address, bytes >> 20)).collect()
+    assert_eq!(links_used(&TWO_RAILS, &[("paths", "1")], 0).len(), 1);
 }
 
 #[test]
-fn bulk_is_striped_by_bandwidth() {
-    let shares = |a, b| vec![("10.1.0.1".to_string(), a), ("10.2.0.1".to_string(), b)];
-    assert_eq!(stripes(&TWO_RAILS, &[]), shares(6, 6));
-    assert_eq!(stripes(&TWO_RAILS, &[("bandwidth_b", "300")]), shares(3, 9));
-    assert_eq!(stripes(&TWO_RAILS, &[("bandwidth_b", "300"), ("bandwidth", "600")]), shares(8, 4));
-    assert_eq!(stripes(&TWO_RAILS, &[("carrier", "sctp"), ("if_11", "1")]), shares(6, 6));
-    assert_eq!(stripes(&TWO_RAILS, &[("carrier", "sctp")]).len(), 1, "the kernel picks the path");
-}
-
-#[test]
-fn an_interface_with_two_addresses_is_one_rail() {
+fn an_interface_with_two_addresses_is_one_link() {
     let hosts: [&[&str]; 2] =
         [&["a=10.1.0.1/24", "a=fd00::1/64"], &["a=10.1.0.2/24", "a=fd00::2/64"]];
-    assert_eq!(stripes(&hosts, &[]), [("10.1.0.1".to_string(), 12)]);
+    assert_eq!(links_used(&hosts, &[], 0), ["10.1.0.1 10.1.0.2"]);
 }
 
 #[test]
-fn messages_take_the_rail_of_lowest_latency() {
+fn messages_take_the_link_of_lowest_latency() {
     for (settings, expected) in [
         (&[][..], "10.1.0.2:5000"),
         (&[("latency_b", "50")], "10.2.0.2:5000"),
@@ -71,19 +68,7 @@ fn messages_take_the_rail_of_lowest_latency() {
 fn both_sides_claim_the_same_pairs_with_no_common_subnet() {
     let hosts: [&[&str]; 2] =
         [&["a=10.1.0.1/24", "b=10.2.0.1/24"], &["a=10.3.0.1/24", "b=10.4.0.1/24", "c=10.2.0.2/24"]];
-    let pairs = [0, 1].map(|from| {
-        let mut net = nodes(&hosts, &[]).introduced();
-        let peer = net.peer(from, 1 - from);
-        let (_, remote) = net.nodes[1 - from].register(Box::new(vec![0; 1 << 20]), Rights::WRITE);
-        net.nodes[from]
-            .put(peer, remote, &[Span::new(0, 1 << 20)], &[pattern(1 << 20).into()])
-            .unwrap();
-        net.settle();
-        net.links
-            .iter()
-            .map(|ends| format!("{} {}", ends[from].address, ends[1 - from].address))
-            .collect::<Vec<_>>()
-    });
+    let pairs = [0, 1].map(|from| links_used(&hosts, &[("if_exclude", "lo")], from));
     assert_eq!(pairs, [["10.2.0.1 10.2.0.2", "10.1.0.1 10.3.0.1"]; 2]);
 }
 
@@ -178,56 +163,4 @@ fn a_probe_s_time_runs_from_its_dial() {
     node.probe(peer, address, Carrier::Tcp).unwrap();
     assert!(node.poll_action(after_computing).is_some());
     assert_eq!(node.poll_timeout(), Some(after_computing + node.config().dial_timeout()));
-}
-
-#[test]
-fn half_a_put_on_a_second_rail_does_not_pin_its_region_for_ever() {
-    let mut net = nodes(&TWO_RAILS, &[("carrier", "tcp")]).introduced();
-    let peer = net.peer(0, 1);
-    let (region, remote) = net.nodes[1].register(Box::new(vec![0u8; 1 << 20]), Rights::ALL);
-    let put = |net: &mut Net| {
-        net.nodes[0].put(peer, remote, &[Span::new(0, 1 << 20)], &[vec![1; 1 << 20].into()])
-    };
-    put(&mut net).unwrap();
-    net.settle();
-
-    // The origin's host dies with the start of each rail's share delivered, and comes back.
-    put(&mut net).unwrap();
-    let rails = std::mem::take(&mut net.links);
-    for [near, far] in &rails {
-        let offer = net.nodes[0].poll_transmit().unwrap();
-        assert_eq!(offer.link(), near.link);
-        let start = offer.slices().collect::<Vec<_>>().concat()[..1000].to_vec();
-        offer.blocked();
-        net.nodes[1].read(net.now, io::Origin::record(far.link, 0), &start, usize::MAX);
-    }
-    net.nodes[0] = nodes(&TWO_RAILS, &[("carrier", "tcp")]).introduced().nodes.remove(0);
-    net.nodes[1].deregister(region).unwrap();
-    for [_, far] in rails {
-        net.tell(1, Input::Down(far.link, Fault::TimedOut));
-        net.settle();
-    }
-    assert!(net.nodes[1].changes().contains(&PeerChange::Restarted));
-    assert!(net.nodes[1].events.iter().any(|event| matches!(event, Event::Released { .. })));
-}
-
-#[test]
-fn an_accepted_name_that_reached_only_a_second_rail_is_forgotten() {
-    for reset in [false, true] {
-        let mut net = nodes(&TWO_RAILS, &[("carrier", "tcp")]).introduced();
-        let (peer, guest) = (net.peer(0, 1), net.peer(1, 0));
-        net.nodes[1].remove_peer(guest).unwrap();
-        net.nodes[1].accept_any(true);
-        let data = [vec![1; 1 << 20].into()];
-        net.nodes[0].put(peer, Remote::classic(0), &[Span::new(0, 1 << 20)], &data).unwrap();
-        let _first_rail_s_dial = net.nodes[0].poll_action(Time::ZERO);
-        net.settle();
-        assert!(net.nodes[1].peer(Name::new(1, 0)).is_some());
-        if reset {
-            net.reset_links();
-        }
-        net.nodes[0].remove_peer(peer).unwrap();
-        net.settle();
-        assert_eq!(net.nodes[1].peer(Name::new(1, 0)), None, "reset: {reset}");
-    }
 }

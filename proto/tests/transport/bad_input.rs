@@ -1,6 +1,6 @@
 //! A bad connection ends alone, with its reason.
 
-use crate::net::{CARRIERS, Net};
+use crate::net::{CARRIERS, Net, VERSION_1};
 use crate::solo::{Solo, header};
 use sctp_btl_proto::ByteOrder::Big;
 use sctp_btl_proto::io::{Input, LinkInfo};
@@ -11,6 +11,19 @@ use std::time::Duration;
 fn data(lane: u16, ack: u32, bytes: &[u8]) -> Vec<u8> {
     let header = Header { tag: 0, kind: 20, count: lane, spare: ack, size: bytes.len() as u64 };
     [&header.encode(Big)[..], bytes].concat()
+}
+
+/// The same as a `SLICE` that goes on where lane 2 stands after one message of six bytes.
+fn as_slice(frame: &[u8]) -> Vec<u8> {
+    let (header, body) = frame.split_first_chunk().unwrap();
+    let old = Header::decode(header, Big);
+    if old.kind != 20 {
+        return frame.to_vec();
+    }
+    let header = Header { kind: 28, spare: 0, size: old.size.saturating_add(16), ..old };
+    let offset: u64 = if old.count == 2 { 22 } else { 0 };
+    [&header.encode(Big)[..], &offset.to_be_bytes(), &u64::from(old.spare).to_be_bytes(), body]
+        .concat()
 }
 
 #[test]
@@ -94,12 +107,19 @@ fn a_bad_frame_from_a_proven_peer_ends_only_its_session() {
             "too many requests",
         ),
     ] {
-        for settings in CARRIERS {
-            let mut net = Net::new(3, settings);
+        let versions = [
+            (VERSION_1, frame.clone()),
+            (&[("encrypt", "never")], as_slice(&frame)),
+            (&[], as_slice(&frame)),
+        ];
+        for (settings, (version, frame)) in
+            CARRIERS.into_iter().flat_map(|it| versions.iter().map(move |version| (it, version)))
+        {
+            let mut net = Net::new(3, &[settings, version].concat());
             net.send(0, 1, b"before").unwrap();
             net.send(2, 1, b"before").unwrap();
             net.settle();
-            net.inject(0, 1, &frame);
+            net.inject(0, 1, frame);
             net.send(2, 1, b"after").unwrap();
             net.settle();
             let failure = net.nodes[1].failure().unwrap();

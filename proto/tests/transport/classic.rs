@@ -130,7 +130,7 @@ fn defect_3_paddings_are_zero_even_in_a_reused_buffer() {
 /// Defect 5, the stall, is the same overflow, and the kernel tests count its retransmissions.
 #[test]
 fn defects_4_and_5_native_senders_never_overrun_a_shared_socket() {
-    let mut net = Net::new(4, CARRIERS[3]);
+    let mut net = Net::new(4, &[CARRIERS[3], &[("encrypt", "never")]].concat());
     (1..4).for_each(|from| _ = net.send(from, 0, b"").unwrap());
     net.settle();
     net.writes.clear();
@@ -144,7 +144,7 @@ fn defects_4_and_5_native_senders_never_overrun_a_shared_socket() {
             rest = &after[header.size as usize..];
             match header.kind {
                 26 => granted += i64::from(header.spare) + 1024,
-                20 => granted -= header.size as i64 + 1024,
+                28 => granted -= header.size as i64 - 16 + 1024,
                 _ => {}
             }
             assert!(granted >= 0, "bulk without a grant");

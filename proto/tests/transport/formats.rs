@@ -1,6 +1,6 @@
 //! Version 1 of the card and of the native wire. Every release must still read these fixtures.
 
-use crate::net::{Net, pattern};
+use crate::net::{Net, VERSION_1, pattern};
 use crate::solo::unhex;
 use sctp_btl_proto::io::{LinkInfo, Origin};
 use sctp_btl_proto::*;
@@ -22,7 +22,7 @@ fn a_version_1_card_opens_as_text_and_as_bytes() {
 
 /// Node 0 sends, puts, gets, adds and swaps on node 1's region, and closes.
 fn conversation() -> (Net, RegionId) {
-    let mut net = Net::new(2, &[("window", "4k")]);
+    let mut net = Net::new(2, &[VERSION_1, &[("window", "4k")]].concat());
     let peer = net.peer(0, 1);
     let (region, remote) = net.nodes[1].register(Box::new(vec![0; 16]), Rights::ALL);
     let node = &mut net.nodes[0];

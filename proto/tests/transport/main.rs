@@ -11,4 +11,6 @@ mod net;
 mod parameters;
 mod regions;
 mod runtimes;
+mod sealing;
+mod sharing;
 mod solo;

@@ -16,6 +16,9 @@ pub(crate) const CARRIERS: [&[(&str, &str)]; 4] = [
     &[("carrier", "sctp"), ("peel_off", "0")],
 ];
 
+/// These leave every feature out of the hello.
+pub(crate) const VERSION_1: &[(&str, &str)] = &[("paths", "1"), ("encrypt", "never")];
+
 pub(crate) fn config(settings: &[(&str, &str)]) -> Config {
     let mut config = Config::default();
     settings.iter().for_each(|(name, value)| config.set(name, value).unwrap());
@@ -148,6 +151,9 @@ pub(crate) struct Write {
     pub(crate) bytes: Vec<u8>,
 }
 
+/// Given a write, returns those that arrive.
+pub(crate) type Tamper = Box<dyn FnMut(Write) -> Vec<Write>>;
+
 pub(crate) struct Net {
     pub(crate) nodes: Vec<Node>,
     pub(crate) now: Time,
@@ -158,6 +164,10 @@ pub(crate) struct Net {
     /// Every link is reset once this many more bytes have passed.
     pub(crate) fuse: Option<usize>,
     pub(crate) send_buffer: usize,
+    /// What is written from these addresses is lost.
+    pub(crate) silent: Vec<IpAddr>,
+    /// Changes each write on its way.
+    pub(crate) tamper: Option<Tamper>,
     associations: i32,
 }
 
@@ -174,6 +184,8 @@ impl Net {
             longest_read,
             fuse: None,
             send_buffer,
+            silent: Vec::new(),
+            tamper: None,
             associations: 2,
         }
     }
@@ -239,6 +251,10 @@ impl Net {
 
     /// Makes `to` read `bytes` as if `from` had written them.
     pub(crate) fn inject(&mut self, from: usize, to: usize, bytes: &[u8]) {
+        let peer = self.peer(from, to);
+        if self.nodes[from].inject(peer, bytes) {
+            return;
+        }
         let last = self.writes.iter().rfind(|write| write.from.node == from).unwrap();
         let end =
             self.links.iter().flatten().find(|end| end.node == to && self.far(**end).node == from);
@@ -266,8 +282,15 @@ impl Net {
             let (link, stream, stamp) = (offer.link(), offer.stream(), offer.stamp());
             let bytes = offer.slices().collect::<Vec<_>>().concat();
             offer.sent(bytes.len());
-            if let Some(&mut from) = self.end(index, link) {
-                self.carry(Write { from, stream, stamp, bytes });
+            if let Some(&mut from) = self.end(index, link)
+                && !self.silent.contains(&from.address)
+            {
+                let write = Write { from, stream, stamp, bytes };
+                let writes = match &mut self.tamper {
+                    Some(tamper) => tamper(write),
+                    None => vec![write],
+                };
+                writes.into_iter().for_each(|write| self.carry(write));
             }
         } else if let Some(event) = node.polls.then(|| node.transport.poll_event()).flatten() {
             node.events.push(event);
@@ -278,6 +301,9 @@ impl Net {
     }
 
     fn carry(&mut self, write: Write) {
+        if !self.links.iter().flatten().any(|&end| end == write.from) {
+            return;
+        }
         let to = self.far(write.from);
         let passed = &write.bytes[..write.bytes.len().min(self.fuse.unwrap_or(usize::MAX))];
         self.nodes[to.node].read(

@@ -5,6 +5,9 @@ use sctp_btl_proto::io::{Action, Input, Link, Socket};
 use sctp_btl_proto::*;
 use std::time::Duration;
 
+/// A record's header and tag, and a slice's header and head.
+const SEALED_SLICE: usize = 64;
+
 fn connected(count: u32, settings: &[(&str, &str)]) -> Net {
     let mut net = Net::new(count, settings);
     for to in 1..count as usize {
@@ -46,7 +49,7 @@ fn max_send_size_cuts_messages_and_lanes_take_turns() {
     net.nodes[0].send(peer.lane(0), 0, &[&pattern(50_000)]).unwrap();
     net.nodes[0].send(peer.lane(1), 0, &[b"small"]).unwrap();
     net.settle();
-    assert_eq!(net.writes.iter().map(|write| write.bytes.len()).max(), Some(16 + 1000));
+    assert_eq!(net.writes.iter().map(|write| write.bytes.len()).max(), Some(SEALED_SLICE + 1000));
     assert!(net.nodes[1].messages() == [(1, 0, b"small".to_vec()), (0, 0, pattern(50_000))]);
     assert_ne!(net.writes[0].stream, net.writes[1].stream);
 }

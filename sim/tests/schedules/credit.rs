@@ -98,7 +98,8 @@ fn acknowledgements_are_coalesced_and_never_acknowledged() {
         lab.sim.resume(b);
         lab.run(60);
         assert_eq!(lab.log(a).sent, [Ok(()); 20]);
-        assert_eq!(lab.sim.stats().bytes - before, Header::LEN as u64);
+        // One record: a RECEIVED with its count, a TAKEN, and the record's header and tag.
+        assert_eq!(lab.sim.stats().bytes - before, 2 * Header::LEN as u64 + 8 + 32);
     });
 }
 

@@ -17,8 +17,9 @@ const FOR_EACH_CALL: u64 = 512;
 /// Waiting batches may pin this many read buffers, and one more is read into.
 const READ_BUFFERS: u64 = 16 + 1;
 
-/// An offer that a driver holds is copied, and this many copies' room is kept for reuse.
-const SPARE_COPIES: u64 = 8;
+/// A sealed connection has a record that it gathers, and a write that it has sealed.
+const LONGEST_RECORD: u64 = 64 << 10;
+const LONGEST_SEALED: u64 = 512 << 10;
 
 /// What the application and the driver have asked of a transport so far.
 #[derive(Clone, Copy, Debug)]
@@ -36,7 +37,10 @@ pub(crate) fn check(scale: Scale, node: NodeId, transport: Transport, load: Load
     let counted = sending + BACKLOG_FACTOR * receiving + pooled + load.region_bytes;
     let reading = read_buffer * READ_BUFFERS.min(1 + receiving / 16);
     let books = load.peers * FOR_EACH_PEER + load.calls * FOR_EACH_CALL;
-    let copies = (connections as u64 + SPARE_COPIES) * 2 * load.longest_hold;
+    let sealed =
+        LONGEST_RECORD + (transport.config().memory_limit() / 16).clamp(16 << 10, LONGEST_SEALED);
+    let seals = transport.config().encrypt() != sctp_btl_proto::Encrypt::Never;
+    let copies = connections as u64 * (2 * load.longest_hold + if seals { sealed } else { 0 });
     let bound = counted + reading + copies + FIXED + books;
     let mut transport = Some(transport);
     let weight = -scale(&mut || transport = None);

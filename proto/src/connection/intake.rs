@@ -1,0 +1,116 @@
+//! The slices that a native path reads, and the acknowledgements that it owes for them.
+
+use crate::connection::flight::{PING_COST, RECORD_COST};
+use crate::connection::socket::Connection;
+use crate::out::requests::Out;
+use crate::peer::scope::Scope;
+use crate::session::lanes::Lanes;
+use crate::wire::control::{GRANTED, PROMPT, Steer};
+use crate::wire::lane::WireLane;
+use alloc::vec::Vec;
+use smallvec::SmallVec;
+
+/// The slice that is being read.
+#[derive(Clone, Copy, Debug)]
+struct Arriving {
+    /// That of its next byte.
+    offset: u64,
+    slot: u16,
+    flags: u8,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Intake {
+    arriving: Option<Arriving>,
+    /// The lanes whose bytes came here and have not been acknowledged here.
+    owed: SmallVec<[u16; 8]>,
+    /// The cost of what it has read, and what the peer was last told of that.
+    taken: u32,
+    taken_told: u32,
+}
+
+impl Intake {
+    #[inline]
+    pub(crate) fn begin(&mut self, slot: usize, offset: u64, flags: u8) {
+        self.arriving = Some(Arriving { offset, slot: slot as u16, flags });
+    }
+
+    /// The slot and the offset of the next byte of a slice that has begun.
+    #[inline]
+    pub(crate) fn place(&self) -> Option<(usize, u64)> {
+        self.arriving.map(|arriving| (arriving.slot.into(), arriving.offset))
+    }
+
+    /// `len` bytes have come of the slice that has begun, if one has.
+    #[inline]
+    pub(crate) fn advance(
+        &mut self,
+        len: usize,
+        is_last: bool,
+        conn: &Connection,
+        scope: &mut Scope<'_>,
+    ) {
+        let Some(arriving) = &mut self.arriving else { return };
+        let Out { acks, links, .. } = scope.out;
+        arriving.offset += len as u64;
+        let record_cost = if is_last && conn.carrier.is_sctp() { RECORD_COST } else { 0 };
+        self.taken = self.taken.wrapping_add(len as u32).wrapping_add(record_cost as u32);
+        if !self.owed.contains(&arriving.slot) {
+            self.owed.push(arriving.slot);
+        }
+        acks.owe(conn.id, scope.shared.now, links);
+        if let Some(Arriving { flags, .. }) = self.arriving.take_if(|_| is_last) {
+            if flags & PROMPT != 0 {
+                acks.hasten(conn.id, links);
+            }
+            if flags & GRANTED != 0 {
+                scope.shared.leases.release(conn.id);
+            }
+        }
+    }
+
+    pub(crate) fn take_ping(&mut self) {
+        self.taken = self.taken.wrapping_add(PING_COST as u32);
+    }
+
+    pub(crate) fn owe_all(&mut self, lanes: &Lanes) {
+        self.owed = (0..lanes.len())
+            .filter(|&slot| lanes[slot].inbound.received > 0)
+            .map(|slot| slot as u16)
+            .collect();
+    }
+
+    /// The counts that ride on a slice: that of the lane which it answers, and this path's.
+    #[inline]
+    pub(crate) fn ride(&mut self, lanes: &Lanes, answered: WireLane) -> (u64, u32) {
+        let slot = lanes.find(answered);
+        self.owed.retain(|&mut owed| Some(owed.into()) != slot);
+        self.taken_told = self.taken;
+        (slot.map_or(0, |slot| lanes[slot].inbound.received), self.taken)
+    }
+
+    /// Appends up to `most` acknowledgements. Returns whether none is left.
+    #[inline]
+    pub(crate) fn append_acks(
+        &mut self,
+        lanes: &Lanes,
+        has_offsets: bool,
+        most: usize,
+        out: &mut Vec<u8>,
+    ) -> bool {
+        for slot in self.owed.drain(..self.owed.len().min(most)) {
+            let (lane, count) =
+                (lanes[usize::from(slot)].number, lanes[usize::from(slot)].inbound.received);
+            let ack = if has_offsets {
+                Steer::Received { lane, count }
+            } else {
+                Steer::Ack { lane, received: count as u32 }
+            };
+            ack.append_to(out);
+        }
+        if has_offsets && core::mem::replace(&mut self.taken_told, self.taken) != self.taken {
+            Steer::Taken(self.taken).append_to(out);
+        }
+        self.owed.is_empty()
+    }
+}

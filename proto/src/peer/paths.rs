@@ -1,0 +1,222 @@
+//! The paths of one session: how they share its bytes, stand in for each other, and retire.
+
+use crate::connection::gauge::Forecast;
+use crate::connection::outlet::{Outlet, Rivals};
+use crate::connection::path::Path;
+use crate::connection::share::Share;
+use crate::driving::Action;
+use crate::ids::ConnId;
+use crate::out::requests::Exit;
+use crate::peer::scope::Scope;
+use crate::session::state::Session;
+use crate::time::Time;
+use crate::wire::control::Steer;
+use alloc::boxed::Box;
+use core::ops::{Deref, DerefMut};
+use core::time::Duration;
+use smallvec::SmallVec;
+
+/// A further path that has carried no slice for this long is closed.
+const IDLE: Duration = Duration::from_secs(5);
+
+/// The oldest first.
+#[derive(Debug, Default)]
+pub(crate) struct Paths(SmallVec<[Path; 1]>);
+
+impl Paths {
+    #[inline]
+    pub(crate) fn find(&self, id: ConnId) -> Option<usize> {
+        self.iter().position(|path| path.conn.id == id)
+    }
+
+    pub(crate) fn most(&self) -> usize {
+        self.first().and_then(Path::outlet).map_or(1, |outlet| outlet.terms.most_paths.into())
+    }
+
+    pub(crate) fn add(&mut self, mut path: Path, session: &Session, scope: &mut Scope<'_>) {
+        if let Some((outlet, conn)) = path.outlet_mut() {
+            let interface = conn.remote.and_then(|remote| {
+                scope.shared.local().interface_towards(remote).filter(|_| !outlet.terms.is_local)
+            });
+            interface
+                .and_then(|name| scope.shared.config.guessed_rate(name))
+                .into_iter()
+                .for_each(|rate| outlet.gauge.guess(rate));
+            if let Some((first, _)) = self.first_mut().and_then(Path::outlet_mut) {
+                first.share.get_or_insert_with(|| Box::new(Share::of_all(&session.lanes)));
+                outlet.share = Some(Box::default());
+                Steer::Room(scope.party.account.take_room(&mut scope.shared.cx.budget))
+                    .append_to(&mut conn.outbox);
+            }
+        }
+        self.0.push(path);
+    }
+
+    /// Takes a path out, and leaves its bytes to the others, or to the next.
+    pub(crate) fn remove(
+        &mut self,
+        index: usize,
+        session: &mut Session,
+        scope: &mut Scope<'_>,
+    ) -> Path {
+        let mut path = self.0.remove(index);
+        if let Some(share) = path.outlet_mut().and_then(|(outlet, _)| outlet.share.as_mut()) {
+            share.give_back(&mut session.lanes);
+        }
+        if self.is_empty() && path.outlet().is_some() {
+            session.lanes.iter_mut().for_each(|lane| lane.outbound.rewind());
+        }
+        if self.len() <= 1 {
+            self.iter_mut()
+                .filter_map(Path::outlet_mut)
+                .for_each(|(outlet, _)| outlet.share = None);
+            self.0.shrink_to_fit();
+            session.room = 0;
+            self.return_room(session, scope);
+        }
+        self.iter().for_each(|path| scope.out.links.schedule(path.conn.id));
+        path
+    }
+
+    fn return_room(&self, session: &mut Session, scope: &mut Scope<'_>) {
+        if self.len() <= 1 && !session.lanes.has_early() && session.is_first {
+            session.lanes.drop_early(&mut scope.shared.cx.store);
+            scope.party.account.return_room(&mut scope.shared.cx.budget);
+        }
+    }
+
+    pub(crate) fn close_all(
+        &mut self,
+        exit: impl Fn(&Path) -> Exit,
+        session: &mut Session,
+        scope: &mut Scope<'_>,
+    ) {
+        while !self.is_empty() {
+            let path = self.remove(self.len() - 1, session, scope);
+            let exit = exit(&path);
+            path.close(exit, scope);
+        }
+    }
+
+    /// The one that has waited longest for an answer, or else the newest.
+    pub(crate) fn most_silent(&self) -> usize {
+        let rank = |&index: &usize| {
+            self[index].outlet().map(|it| {
+                (it.watch.is_suspect(), it.silence().map(|it| core::cmp::Reverse(it.since)))
+            })
+        };
+        (0..self.len()).max_by_key(rank).expect("there is a path")
+    }
+
+    /// Returns whether the path has a write.
+    #[inline]
+    pub(crate) fn prepare(
+        &mut self,
+        index: usize,
+        session: &mut Session,
+        scope: &mut Scope<'_>,
+    ) -> bool {
+        if self.len() == 1 {
+            return self[0].prepare(session, Rivals::default(), scope);
+        }
+        self.stand_in(session, scope);
+        let rival = |(other, path): (usize, &Path)| {
+            // One that cannot write, with no answer to come, would never take its turn.
+            let is_able = |outlet: &&Outlet| {
+                outlet.is_sound()
+                    && (outlet.flight.used() > 0 || scope.out.links.is_writable(path.conn.id))
+            };
+            path.outlet()
+                .filter(|_| other != index)
+                .filter(is_able)
+                .map(|outlet| outlet.forecast(other == 0, scope.shared.now))
+        };
+        let forecasts: SmallVec<[Forecast; 16]> =
+            self.iter().enumerate().filter_map(rival).collect();
+        self[index].prepare(session, Rivals { forecasts: &forecasts, is_first: index == 0 }, scope)
+    }
+
+    /// Has the bytes of suspect paths sent again, once there is a sound one.
+    pub(crate) fn stand_in(&mut self, session: &mut Session, scope: &mut Scope<'_>) {
+        if !self.iter().filter_map(Path::outlet).any(Outlet::is_sound) {
+            return;
+        }
+        let mut has_moved = false;
+        for (outlet, _) in self
+            .iter_mut()
+            .filter_map(Path::outlet_mut)
+            .filter(|(outlet, _)| outlet.watch.is_suspect())
+        {
+            has_moved |=
+                outlet.share.as_mut().is_some_and(|share| share.give_back(&mut session.lanes));
+        }
+        if has_moved {
+            self.iter().for_each(|path| scope.out.links.schedule(path.conn.id));
+        }
+    }
+
+    /// Looks at the paths whose time has come. While one is overdue, the others are asked too.
+    pub(crate) fn look(&mut self, session: &mut Session, scope: &mut Scope<'_>) {
+        let rival = self
+            .iter()
+            .filter_map(|path| Some(path.outlet()?.gauge.answered_from))
+            .max()
+            .unwrap_or_default();
+        let mut is_any_overdue = false;
+        for (outlet, conn) in self.iter_mut().filter_map(Path::outlet_mut) {
+            let (is_overdue, asks_kernel) =
+                outlet.watch.look(outlet.silence(), rival, scope.shared);
+            is_any_overdue |= is_overdue && !outlet.watch.is_suspect();
+            if asks_kernel {
+                scope.out.links.ask(Action::Inspect(scope.out.links[conn.id].link));
+            }
+        }
+        for (outlet, conn) in self
+            .iter_mut()
+            .filter_map(Path::outlet_mut)
+            .filter(|(outlet, _)| is_any_overdue && outlet.is_sound())
+        {
+            outlet.ping(conn, scope);
+        }
+        self.stand_in(session, scope);
+        while let Some((_, index)) =
+            self.next_to_retire(scope).filter(|&(at, _)| at <= scope.shared.now)
+        {
+            let mut path = self.remove(index, session, scope);
+            Steer::Retire.append_to(&mut path.conn.outbox);
+            path.close(Exit::Flush, scope);
+        }
+        self.return_room(session, scope);
+    }
+
+    /// Only the lower name retires paths, or each side could close the one that the other keeps.
+    fn next_to_retire(&self, scope: &Scope<'_>) -> Option<(Time, usize)> {
+        let may_retire =
+            scope.shared.card.name < scope.party.name && self.first()?.outlet()?.is_sound();
+        (1..self.len())
+            .filter(|_| may_retire)
+            .filter_map(|index| Some((self[index].outlet()?.used_at + IDLE, index)))
+            .min()
+    }
+
+    pub(crate) fn deadline(&self, scope: &Scope<'_>) -> Option<Time> {
+        let looks = self.iter().filter_map(|path| path.outlet()?.watch.deadline());
+        looks.chain(self.next_to_retire(scope).map(|(at, _)| at)).min()
+    }
+}
+
+impl Deref for Paths {
+    type Target = [Path];
+
+    #[inline]
+    fn deref(&self) -> &[Path] {
+        &self.0
+    }
+}
+
+impl DerefMut for Paths {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [Path] {
+        &mut self.0
+    }
+}

@@ -1,0 +1,159 @@
+//! What is sealed, and that nothing which was changed on the way gets through.
+
+use crate::net::{CARRIERS, Net, Node, VERSION_1, Write, config, host, pattern};
+use sctp_btl_proto::*;
+use std::time::Duration;
+
+const SECRET: &[u8] = b"a message that nobody on the way may read";
+
+/// Two nodes with these settings, on one host or on two.
+fn pair(settings: [&[(&str, &str)]; 2], is_one_host: bool) -> Net {
+    let node = |rank: u32| {
+        let config = config(settings[rank as usize]);
+        let mut host = host(rank, &[&format!("eth0=10.0.0.{}/24", rank + 1)], &config);
+        if is_one_host {
+            (host.id, host.unselected) = (7, vec![[10, 0, 0, 2 - rank as u8].into()]);
+        }
+        Node::new(config, host)
+    };
+    Net::of(vec![node(0), node(1)]).introduced()
+}
+
+fn shows_secret(net: &Net) -> bool {
+    net.writes.iter().any(|write| write.bytes.windows(SECRET.len()).any(|bytes| bytes == SECRET))
+}
+
+#[test]
+fn the_two_settings_and_the_hosts_decide_whether_to_seal() {
+    let [auto, always, never] = ["auto", "always", "never"].map(|mode| [("encrypt", mode)]);
+    for (settings, is_one_host, is_sealed) in [
+        ([&auto[..], &auto], false, true),
+        ([&auto, &auto], true, false),
+        ([&auto, &always], true, true),
+        ([&auto, &never], false, false),
+        ([&auto, VERSION_1], false, false),
+    ] {
+        for from in [0, 1] {
+            let mut net = pair(settings, is_one_host);
+            net.send(from, 1 - from, SECRET).unwrap();
+            net.settle();
+            assert_eq!(net.nodes[1 - from].messages(), [(0, 1, SECRET.to_vec())]);
+            assert_eq!(shows_secret(&net), !is_sealed, "{settings:?}");
+            for node in [0, 1] {
+                assert_eq!(
+                    net.nodes[node].status(net.peer(node, 1 - node)).unwrap().sealed,
+                    is_sealed
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn always_refuses_a_peer_that_will_not_seal_before_any_data() {
+    for other in [&[("encrypt", "never")], VERSION_1] {
+        for from in [0, 1] {
+            let mut net = pair([&[("encrypt", "always")], other], false);
+            net.send(from, 1 - from, SECRET).unwrap();
+            net.settle();
+            assert_eq!(
+                net.nodes[from].sent(),
+                [Err(OpError::NotSent(Cause::Unreachable(Fault::Unsealed)))]
+            );
+            assert!(net.nodes[from].failure().unwrap().to_string().contains("btl_sctp_encrypt"));
+            assert!(!shows_secret(&net));
+        }
+    }
+    let classic = config(&[("encrypt", "always"), ("wire", "classic")]);
+    assert!(classic.validate().unwrap_err().to_string().contains("cannot be encrypted"));
+}
+
+#[test]
+fn it_seals_without_a_job_key() {
+    let mut net = Net::new(2, &[]);
+    net.nodes.iter_mut().for_each(|node| node.set_auth(Auth::none()));
+    net.send(0, 1, SECRET).unwrap();
+    net.settle();
+    assert!(net.nodes[1].messages().len() == 1 && !shows_secret(&net));
+}
+
+#[test]
+fn a_hello_whose_sealing_bits_are_stripped_is_not_believed() {
+    let mut net = Net::new(2, &[]);
+    net.tamper = Some(Box::new(|mut write: Write| {
+        if write.bytes[1] == 16 {
+            write.bytes[16 + 15] &= 1;
+        }
+        vec![write]
+    }));
+    net.send(0, 1, SECRET).unwrap();
+    net.settle();
+    assert_eq!(net.nodes[0].failure().unwrap().cause, Cause::Unreachable(Fault::WrongKey));
+    assert!(!shows_secret(&net));
+}
+
+#[test]
+fn no_change_to_a_record_reaches_a_message_or_a_region() {
+    type Change = fn(Write, &Write) -> Vec<Write>;
+    let flip = |mut write: Write, at: usize| {
+        let at = at % write.bytes.len();
+        write.bytes[at] ^= 4;
+        vec![write]
+    };
+    let changes: [Change; 4] = [
+        |write, _| vec![write.clone(), write],
+        |write, earlier| vec![Write { bytes: earlier.bytes.clone(), ..write.clone() }, write],
+        |write, _| vec![Write { bytes: write.bytes[1..].to_vec(), ..write }],
+        |write, _| vec![Write { bytes: [&write.bytes[..], &[0; 40]].concat(), ..write }],
+    ];
+    for (settings, case) in CARRIERS.into_iter().flat_map(|it| (0..60).map(move |case| (it, case)))
+    {
+        let mut net = Net::new(2, settings);
+        net.send(1, 0, b"connect").unwrap();
+        net.settle();
+        // One of the receiver's own, to be reflected.
+        let mut earlier = net.writes.iter().rfind(|write| write.from.node == 1).cloned();
+        net.tamper =
+            Some(Box::new(move |write| match earlier.take_if(|_| write.bytes.len() > 500) {
+                None => vec![write],
+                Some(earlier) => match changes.get(case) {
+                    Some(change) => change(write, &earlier),
+                    None => flip(write, if case < 40 { case - 4 } else { case * 997 }),
+                },
+            }));
+        let (region, remote) = net.nodes[1].register(Box::new(vec![0; 3000]), Rights::WRITE);
+        let peer = net.peer(0, 1);
+        let put =
+            net.nodes[0].put(peer, remote, &[Span::new(0, 3000)], &[pattern(3000).into()]).unwrap();
+        net.send(0, 1, &pattern(2000)).unwrap();
+        net.run(Duration::from_secs(1));
+        assert_eq!(net.nodes[1].messages(), [(0, 1, pattern(2000))], "{settings:?} {case}");
+        assert_eq!(net.nodes[1].memory(region).unwrap(), pattern(3000));
+        assert_eq!((net.nodes[0].sent(), net.nodes[0].done(put)), (vec![Ok(())], Some(Ok(3000))));
+        assert_eq!(
+            net.nodes[1].status(net.peer(1, 0)).unwrap().counters.rejected_records,
+            1,
+            "{settings:?} {case}"
+        );
+    }
+}
+
+#[test]
+fn a_path_that_damages_all_data_ends_in_an_error_that_says_so() {
+    let mut net = Net::new(2, &[("peer_timeout", "3s")]);
+    net.tamper = Some(Box::new(|mut write: Write| {
+        write.bytes.iter_mut().skip(1000).for_each(|byte| *byte ^= 1);
+        vec![write]
+    }));
+    net.send(0, 1, &pattern(2000)).unwrap();
+    net.run(Duration::from_secs(5));
+    assert_eq!(net.nodes[1].messages(), []);
+    let failure = net.nodes.iter().find_map(Node::failure).unwrap();
+    assert_eq!(failure.cause, Cause::Broken(Fault::Damaged));
+    assert!(matches!(net.nodes[0].sent()[..], [Err(OpError::Unknown(_))]));
+}
+
+#[test]
+fn no_key_shows_in_debug_output() {
+    assert_eq!(format!("{:?}", Auth::key("secret")), "Auth { .. }");
+}
