@@ -3,6 +3,7 @@
 use crate::connection::greeting::{Greeting, Proof};
 use crate::connection::handshake::Proven;
 use crate::connection::native::NativePath;
+use crate::connection::outlet::Outlet;
 use crate::connection::path::Path;
 use crate::connection::socket::Connection;
 use crate::driving::{LinkInfo, PathState, Vitals};
@@ -306,6 +307,10 @@ impl Rail {
     /// dials one survives, and a half-open connection never blocks a redial. A join replaces nothing,
     /// and must name the present session.
     pub(crate) fn check(&self, proof: &Proof, scope: &Scope<'_>) -> Result<(), Fault> {
+        let is_recent = |outlet: &Outlet| {
+            scope.shared.now < outlet.used_at + scope.shared.config.path_timeout() / 2
+        };
+        let is_awaited = |path: &Path| !path.is_ready() && path.outlet().is_some_and(is_recent);
         match proof {
             Proof::Native(_) if scope.shared.is_backed_up() => Err(Fault::Busy),
             Proof::Native(proven) if proof.is_for(JOIN) => {
@@ -320,6 +325,8 @@ impl Rail {
                     && (terms.is_sealed || !self.session.is_sealed);
                 if may_join { Ok(()) } else { Err(Fault::Duplicate) }
             }
+            // The peer may be taking the one that awaits its `RESUME`, and would then drop this one.
+            Proof::Native(_) if self.paths.iter().any(is_awaited) => Err(Fault::Duplicate),
             Proof::Native(proven) if self.adoption > proven.adoptions_at_hello => {
                 Err(Fault::Duplicate)
             }
