@@ -22,8 +22,6 @@ const ACCEPT_RETRY: Duration = Duration::from_millis(10);
 #[derive(Debug)]
 pub(crate) struct Process {
     pub(crate) transport: Transport,
-    /// It gives only the inputs that the first release had.
-    is_old: bool,
     descriptors: BTreeMap<ConnId, EndId>,
     blocked: Vec<Socket>,
     unread: BTreeSet<Option<ConnId>>,
@@ -39,10 +37,9 @@ pub(crate) struct Process {
 }
 
 impl Process {
-    pub(crate) fn new(transport: Transport, is_old: bool) -> Process {
+    pub(crate) fn new(transport: Transport) -> Process {
         Process {
             transport,
-            is_old,
             descriptors: BTreeMap::new(),
             blocked: Vec::new(),
             unread: BTreeSet::new(),
@@ -149,6 +146,13 @@ impl Driver<'_> {
         }
     }
 
+    /// The same, for the actions that only a driver which inspects may be given.
+    fn tunable(&self, link: Link) -> Option<EndId> {
+        let inspects = self.process.transport.host().inspects;
+        assert!(inspects, "{}'s driver was given an action that it does not know", self.node);
+        self.end(link)
+    }
+
     fn has_descriptor(&self) -> bool {
         self.process.descriptors.len() < self.process.transport.host().descriptor_limit
     }
@@ -238,9 +242,10 @@ impl Driver<'_> {
         self.handle(input);
     }
 
-    /// Whether it tells the transport what SCTP says of records and of an association's end.
+    /// Whether it tells the transport what SCTP says of records and of an association's end. A
+    /// driver that does not inspect stands for one of the first release, which does neither.
     fn reads_records(&self, end: EndId) -> bool {
-        !self.process.is_old && !self.kernel.sockets()[end].is_stream()
+        self.process.transport.host().inspects && !self.kernel.sockets()[end].is_stream()
     }
 
     fn read_bytes(&mut self, end: EndId, mut origin: Origin) {
@@ -304,6 +309,19 @@ impl Driver<'_> {
             Action::StartReading(socket) => {
                 self.process.unread.remove(&conn_of(socket));
                 self.kernel.net.wake(self.node);
+            }
+            Action::Inspect(link) => {
+                if let Some(vitals) = self.tunable(link).and_then(|end| self.kernel.vitals(end)) {
+                    self.handle(Input::Inspected(link, vitals));
+                }
+            }
+            Action::LimitUnsent(link, bytes) => {
+                self.tunable(link).into_iter().for_each(|end| self.kernel.limit_unsent(end, bytes));
+            }
+            Action::SetRto(link, least, longest) => {
+                let is_sctp =
+                    self.tunable(link).is_none_or(|end| !self.kernel.sockets()[end].is_stream());
+                assert!(is_sctp && least <= longest, "Linux refuses {action:?}");
             }
             _ => panic!("the simulator does not know {action:?}"),
         }

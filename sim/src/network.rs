@@ -7,7 +7,7 @@ use crate::links::Links;
 use crate::routes::{Route, Routes};
 use crate::stats::Stats;
 use crate::weather::Weather;
-use sctp_btl_proto::Time;
+use sctp_btl_proto::{Bytes, Time};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -21,13 +21,25 @@ pub(crate) struct Network {
     pub(crate) links: Links,
     /// Bytes that may still pass from one node to another before a reset.
     pub(crate) fuses: BTreeMap<(NodeId, NodeId), usize>,
+    /// Bytes that may still pass from one node to another before one is altered.
+    pub(crate) flaws: BTreeMap<(NodeId, NodeId), usize>,
     turns: BTreeMap<NodeId, Alarm>,
 }
 
 impl Network {
     pub(crate) fn new(seed: u64, weather: Weather) -> Network {
-        let (agenda, stats, routes, links, fuses, turns) = Default::default();
-        Network { agenda, dice: Dice::new(seed), weather, stats, routes, links, fuses, turns }
+        let (agenda, stats, routes, links, fuses, flaws, turns) = Default::default();
+        Network {
+            agenda,
+            dice: Dice::new(seed),
+            weather,
+            stats,
+            routes,
+            links,
+            fuses,
+            flaws,
+            turns,
+        }
     }
 
     pub(crate) fn now(&self) -> Time {
@@ -73,6 +85,19 @@ impl Network {
         } else {
             self.links.pass(route.local, route.remote, now, len)
         }
+    }
+
+    /// What arrives of bytes that pass from one node to another.
+    pub(crate) fn convey(&mut self, pair: (NodeId, NodeId), bytes: Bytes) -> Bytes {
+        let Some(left) = self.flaws.remove(&pair) else { return bytes };
+        if left >= bytes.len() {
+            self.flaws.insert(pair, left - bytes.len());
+            return bytes;
+        }
+        let mut altered = bytes.to_vec();
+        altered[left] ^= 1 << self.dice.below(8);
+        self.stats.damaged_bytes += 1;
+        altered.into()
     }
 
     fn is_local(&self, route: Route) -> bool {

@@ -8,7 +8,6 @@ use std::collections::VecDeque;
 pub(crate) struct Node {
     pub(crate) config: Config,
     auth: Auth,
-    has_old_driver: bool,
     pub(crate) card: Card,
     pub(crate) process: Option<Process>,
     /// How often it has crashed. A timer belongs to one life.
@@ -24,15 +23,13 @@ impl Node {
         host: Host,
         auth: Auth,
         seed: [u8; 32],
-        has_old_driver: bool,
     ) -> Result<Node, ConfigError> {
         let transport = Transport::new(config.clone(), host, auth.clone(), seed)?;
         Ok(Node {
             config,
             auth,
-            has_old_driver,
             card: transport.card().clone(),
-            process: Some(Process::new(transport, has_old_driver)),
+            process: Some(Process::new(transport)),
             life: 0,
             paused: false,
             neglected: false,
@@ -47,10 +44,7 @@ impl Node {
 
     pub(crate) fn restart(&mut self, host: Host, seed: [u8; 32]) {
         let transport = Transport::new(self.config.clone(), host, self.auth.clone(), seed);
-        self.process = Some(Process::new(
-            transport.expect("it started with this before"),
-            self.has_old_driver,
-        ));
+        self.process = Some(Process::new(transport.expect("it started with this before")));
         self.timers.clear();
     }
 }

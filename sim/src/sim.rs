@@ -106,8 +106,8 @@ impl Sim {
         host.sctp &= config.carrier() != CarrierChoice::Tcp;
         host.tcp &= config.carrier() != CarrierChoice::Sctp;
         let seed = self.kernel.net.dice.seed();
-        let has_old_driver = self.kernel.net.dice.chance(self.kernel.net.weather.old_drivers);
-        let state = Node::start(config, host.clone(), auth, seed, has_old_driver)?;
+        host.inspects = !self.kernel.net.dice.chance(self.kernel.net.weather.old_drivers);
+        let state = Node::start(config, host.clone(), auth, seed)?;
         let node = NodeId(self.nodes.len());
         self.kernel.net.routes.hosts.push(host);
         self.kernel.listen(node, &state.config);
@@ -313,11 +313,19 @@ impl Sim {
         self.kernel.net.fuses.insert((from, to), bytes);
     }
 
-    /// Ends every partition, cut, firewall and hold, and calls off pending resets. Nodes that are
+    /// Flips one bit, once, when `bytes` more have gone from one node to the other. The carrier's
+    /// checksum misses it.
+    pub fn damage(&mut self, from: NodeId, to: NodeId, bytes: usize) {
+        self.note(format_args!("damage after {bytes} bytes from {from} to {to}"));
+        self.kernel.net.flaws.insert((from, to), bytes);
+    }
+
+    /// Ends every partition, cut, firewall and hold, and calls off pending resets and damage. Nodes that are
     /// paused or have crashed stay so.
     pub fn heal(&mut self) {
         *self.obstruct(format_args!("heal")) = Obstacles::default();
         self.kernel.net.fuses.clear();
+        self.kernel.net.flaws.clear();
     }
 
     /// A stranger connects to the node, says `bytes`, and stays. Either style of SCTP reaches

@@ -30,4 +30,6 @@ pub struct Stats {
     pub overruns: u64,
     /// Times that a TCP sender found its receiver's window closed.
     pub full_windows: u64,
+    /// Bytes that [`damage`](crate::Sim::damage) altered.
+    pub damaged_bytes: u64,
 }

@@ -26,7 +26,11 @@ fn the_first_seeds_pass_and_meet_the_networks_awkward_cases() {
     assert!(met(|stats| stats.refused_writes));
     assert!(met(|stats| stats.partial_writes));
     assert!(met(|stats| stats.full_windows));
+    assert!(met(|stats| stats.damaged_bytes));
     let total = |count: fn(&Report) -> u64| reports.iter().map(count).sum::<u64>();
+    assert!(total(|report| report.over_several_paths) > 0);
+    assert!(total(|report| report.over_mixed_carriers) > 0);
+    assert!(total(|report| report.over_version_1) > 0);
     let failures = total(|report| report.failures);
     assert!(failures > 0 && failures * 4 < total(|report| report.messages + report.transfers));
 }

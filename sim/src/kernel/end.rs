@@ -75,6 +75,10 @@ pub(crate) struct End {
     pub(super) outbox: Outbox,
     /// When the last bytes that it sent leave the queues of their links.
     pub(super) departure: Time,
+    /// `TCP_NOTSENT_LOWAT`.
+    pub(super) unsent_limit: Option<usize>,
+    /// How many acknowledgements have come.
+    pub(super) answers: u64,
     pub(super) inbox: VecDeque<Item>,
     pub(super) charges: Charges,
     pub(super) silent_since: Option<Time>,
@@ -99,6 +103,8 @@ impl End {
             last_stamp: 0,
             outbox: Outbox::default(),
             departure: Time::ZERO,
+            unsent_limit: None,
+            answers: 0,
             inbox: VecDeque::new(),
             charges: Charges::default(),
             silent_since: None,

@@ -5,13 +5,15 @@ use super::sockets::Sockets;
 use crate::ids::EndId;
 use crate::network::Network;
 use crate::routes::Route;
-use sctp_btl_proto::io::PathState;
+use sctp_btl_proto::io::{PathState, Vitals};
 use sctp_btl_proto::{Fault, Time};
 use std::net::SocketAddr;
 use std::time::Duration;
 
 /// How often an idle connection is probed.
 const HEARTBEAT: Duration = Duration::from_millis(500);
+/// About how long Linux goes on sending TCP's data again.
+const RETRIES: Duration = Duration::from_secs(900);
 /// A sender keeps a link's queue about this long, as congestion control would.
 const STANDING_QUEUE: Duration = Duration::from_millis(5);
 /// The most that TCP sends at once over a link with a rate.
@@ -36,7 +38,15 @@ impl Flow<'_> {
         let route = self.sockets[id].route(self.net);
         if let Some((route, other)) = route.zip(self.sockets.partner(id)) {
             self.deliver(route, other);
+            let unsent = self.sockets[id].outbox.unsent_bytes();
             self.send(route, other);
+            let end = &self.sockets[id];
+            if end
+                .unsent_limit
+                .is_some_and(|it| (end.outbox.unsent_bytes() + 1..=unsent).contains(&(it / 2)))
+            {
+                self.net.wake(end.node);
+            }
         }
         if self.sockets[id].state == State::Dead {
             return;
@@ -67,6 +77,21 @@ impl Flow<'_> {
         }
     }
 
+    /// Data that is held back looks like data behind a full window, whose probes are answered.
+    pub(super) fn vitals(&self) -> Vitals {
+        let (end, mut vitals) = (&self.sockets[self.id], Vitals::default());
+        let route = end.route(self.net).filter(|&route| self.net.routes.answers(route));
+        let is_full = self.sockets.partner(self.id).is_some_and(|it| self.sockets.window(it) == 0);
+        let is_excused = route.is_some_and(|route| is_full || self.is_held(route));
+        vitals.is_waiting = end.charges.sending > 0 && !is_excused;
+        // A long record is acknowledged packet by packet.
+        let is_moving = route.is_some() && end.departure > self.net.now();
+        vitals.answers = if is_moving { self.net.now().as_nanos() } else { end.answers };
+        let delay = end.paths.first().map_or(Duration::ZERO, |&(route, _)| self.net.delay(route));
+        vitals.round_trip = (delay + self.net.weather.latency) * 2;
+        vitals
+    }
+
     fn tick_at(&mut self, at: Time) {
         self.sockets[self.id].tick_at(self.net, at);
     }
@@ -93,7 +118,10 @@ impl Flow<'_> {
     }
 
     fn endure_silence(&mut self) {
-        let (now, give_up) = (self.net.now(), self.sockets.home(self.id).give_up);
+        let (now, end) = (self.net.now(), &self.sockets[self.id]);
+        let stack = self.sockets.stack(end.node);
+        let is_retrying = end.is_stream() && end.state == State::Up && end.charges.sending > 0;
+        let give_up = if stack.is_watched && is_retrying { RETRIES } else { stack.give_up };
         let deadline = *self.sockets[self.id].silent_since.get_or_insert(now) + give_up;
         if now >= deadline { self.die(Fault::TimedOut) } else { self.tick_at(deadline) }
     }
@@ -143,7 +171,7 @@ impl Flow<'_> {
 
     /// Puts what is unsent on the route, as far as its queues and TCP's window allow.
     fn send(&mut self, route: Route, other: EndId) {
-        while self.sockets[self.id].outbox.has_unsent() {
+        while self.sockets[self.id].outbox.unsent_bytes() > 0 {
             let end = &self.sockets[self.id];
             let wait = end.departure.since(self.net.now() + STANDING_QUEUE);
             if !wait.is_zero() {
@@ -212,7 +240,7 @@ impl Flow<'_> {
         if len > 0 {
             let item = Item::Data {
                 stamp: piece.stamp,
-                bytes: piece.bytes,
+                bytes: net.convey(pair, piece.bytes),
                 charge: piece.charge,
                 ends_record: len == whole,
             };

@@ -26,6 +26,7 @@ impl Record {
 #[derive(Debug, Default)]
 pub(super) struct Outbox {
     unsent: VecDeque<Record>,
+    unsent_bytes: usize,
     /// Each with the time at which it arrives.
     flying: VecDeque<(Record, Time)>,
     flying_bytes: usize,
@@ -37,11 +38,12 @@ pub(super) struct Outbox {
 
 impl Outbox {
     pub(super) fn push(&mut self, record: Record) {
+        self.unsent_bytes += record.bytes.len();
         self.unsent.push_back(record);
     }
 
-    pub(super) fn has_unsent(&self) -> bool {
-        !self.unsent.is_empty()
+    pub(super) fn unsent_bytes(&self) -> usize {
+        self.unsent_bytes
     }
 
     pub(super) fn flying_bytes(&self) -> usize {
@@ -60,6 +62,7 @@ impl Outbox {
             self.unsent.pop_front();
         }
         let len = record.bytes.len();
+        self.unsent_bytes -= len;
         self.flying_bytes += len;
         self.flying.push_back((record, arrival(len)));
     }

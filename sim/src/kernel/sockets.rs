@@ -44,7 +44,12 @@ impl Sockets {
     /// SCTP takes a whole record while one byte is free; TCP takes what fits.
     pub(crate) fn room(&self, id: EndId) -> Room {
         let end = &self[id];
-        match self.stack(end.node).send_buffer.saturating_sub(self.charges(id).sending) {
+        let free = self.stack(end.node).send_buffer.saturating_sub(self.charges(id).sending);
+        let below_limit = match end.unsent_limit {
+            Some(limit) if end.outbox.unsent_bytes() >= limit / 2 => 0,
+            limit => limit.unwrap_or(free),
+        };
+        match free.min(below_limit) {
             _ if end.state != State::Up => Room::Broken,
             0 => Room::Full,
             _ if end.carrier.is_sctp() => Room::For(usize::MAX),
@@ -133,6 +138,7 @@ impl Sockets {
     pub(super) fn acknowledge(&mut self, net: &mut Network, id: EndId) {
         let freed = self[id].outbox.acknowledge(net.now());
         if freed > 0 {
+            self[id].answers += 1;
             self.charge(id, |charges| charges.sending -= freed);
             net.wake(self[id].node);
         }

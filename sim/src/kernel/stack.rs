@@ -3,8 +3,8 @@
 use super::end::Charges;
 use crate::ids::EndId;
 use crate::weather::Weather;
-use sctp_btl_proto::Config;
 use sctp_btl_proto::io::AssocId;
+use sctp_btl_proto::{Config, Wire};
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
@@ -21,6 +21,8 @@ pub(super) struct Stack {
     pub(super) send_buffer: usize,
     pub(super) receive_buffer: usize,
     pub(super) give_up: Duration,
+    /// The transport times TCP's unanswered data itself, so the kernel keeps its own long limit.
+    pub(super) is_watched: bool,
     /// The ends that are not dead.
     pub(super) ends: Vec<EndId>,
     pub(super) backlog: VecDeque<EndId>,
@@ -34,7 +36,7 @@ pub(super) struct Stack {
 
 impl Stack {
     /// It listens, with the options that a real driver sets for `config`.
-    pub(super) fn new(config: &Config, weather: &Weather) -> Stack {
+    pub(super) fn new(config: &Config, inspects: bool, weather: &Weather) -> Stack {
         let limit = weather.buffer_limit;
         let grant = |asked: usize| 2 * limit.min(if asked == 0 { DEFAULT_BUFFER } else { asked });
         Stack {
@@ -44,6 +46,7 @@ impl Stack {
             send_buffer: grant(config.sndbuf()).max(LEAST_SEND_BUFFER),
             receive_buffer: grant(config.rcvbuf()).max(LEAST_RECEIVE_BUFFER),
             give_up: config.path_timeout() * 2,
+            is_watched: inspects && config.wire() == Wire::Native,
             ..Stack::default()
         }
     }

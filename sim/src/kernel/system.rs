@@ -8,7 +8,7 @@ use super::stack::Stack;
 use crate::agenda::Task;
 use crate::ids::{EndId, NodeId};
 use crate::network::Network;
-use sctp_btl_proto::io::LinkInfo;
+use sctp_btl_proto::io::{LinkInfo, Vitals};
 use sctp_btl_proto::{Bytes, Carrier, Config, Fault};
 use std::net::{IpAddr, SocketAddr};
 
@@ -62,7 +62,8 @@ impl Kernel {
     /// Opens a node's listeners. What its last life left behind is gone.
     pub(crate) fn listen(&mut self, node: NodeId, config: &Config) {
         self.vanish(node);
-        *self.sockets.stack_mut(node) = Stack::new(config, &self.net.weather);
+        *self.sockets.stack_mut(node) =
+            Stack::new(config, self.net.routes.host(node).inspects, &self.net.weather);
     }
 
     /// `connect`, or `connectx`. The flag is false if an association already led there.
@@ -104,6 +105,18 @@ impl Kernel {
         self.net.stats.bytes += len as u64;
         self.sockets.post(id, stream, stamp, bytes);
         self.flow(id).push();
+    }
+
+    /// `TCP_INFO` or `SCTP_STATUS`.
+    pub(crate) fn vitals(&mut self, id: EndId) -> Option<Vitals> {
+        (self.sockets[id].state == State::Up).then(|| self.flow(id).vitals())
+    }
+
+    pub(crate) fn limit_unsent(&mut self, id: EndId, bytes: usize) {
+        let end = &mut self.sockets[id];
+        assert!(end.is_stream() && bytes > 1, "{} limits {} to {bytes}", end.node, end.carrier);
+        end.unsent_limit = Some(bytes);
+        self.net.wake(end.node);
     }
 
     pub(crate) fn peel_off(&mut self, id: EndId) -> bool {

@@ -56,6 +56,9 @@ impl Job<'_> {
             messages: self.world.messages.arrived(),
             transfers: self.world.regions.ended(),
             failures: self.world.excuses.granted(),
+            over_several_paths: self.world.coverage.several_paths,
+            over_mixed_carriers: self.world.coverage.mixed_carriers,
+            over_version_1: self.world.coverage.version_1,
             stats: self.world.sim.stats(),
         })
     }

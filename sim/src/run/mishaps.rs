@@ -40,6 +40,7 @@ impl Mishaps {
                 world.sim.neglect(b);
                 return Ok(Some(Flood { from: a, to: b }));
             }
+            1 if is_sealed(world, a, b) && world.dice.chance(0.6) => self.damage(world, a, b),
             0..=2 => self.reset(world, a, b),
             3 | 4 => self.obstruct(world, a, b),
             5 | 6 => self.distract(world, a, b),
@@ -84,6 +85,12 @@ impl Mishaps {
                 self.repair_within(world, Duration::from_secs(1), Repair::Heal);
             }
         }
+    }
+
+    fn damage(&mut self, world: &mut World, a: NodeId, b: NodeId) {
+        world.sim.damage(a, b, world.dice.scale(world.plan.longest) - 1);
+        world.excuses.damaged(a, b, world.sim.now());
+        self.repair_within(world, Duration::from_secs(1), Repair::Heal);
     }
 
     fn obstruct(&mut self, world: &mut World, a: NodeId, b: NodeId) {
@@ -201,6 +208,12 @@ impl Mishaps {
         self.make_due_repairs(world);
         make(world, Repair::Heal);
     }
+}
+
+/// Whether every session between the two is sealed, and this one has begun.
+fn is_sealed(world: &mut World, a: NodeId, b: NodeId) -> bool {
+    let peer = world.apps[a.0].peers.get(&b).filter(|_| world.sim.is_running(a));
+    peer.is_some_and(|&peer| world.sim.transport(a).status(peer).is_ok_and(|status| status.sealed))
 }
 
 fn close(world: &mut World, node: NodeId, limit: Option<Duration>) {

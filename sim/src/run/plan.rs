@@ -4,7 +4,7 @@ use super::payload::LONGEST;
 use crate::dice::Dice;
 use crate::ids::NodeId;
 use crate::sim::Sim;
-use sctp_btl_proto::{Auth, ByteOrder, Config, Host, Interface};
+use sctp_btl_proto::{Auth, ByteOrder, Config, Encrypt, Host, Interface};
 use std::net::{Ipv4Addr, Ipv6Addr};
 use std::time::Duration;
 
@@ -45,6 +45,10 @@ pub(crate) struct Plan {
     bridges: bool,
     /// The probability that a link has a rate and a delay.
     shaped: f64,
+    /// The probability that a node speaks only version 1.
+    old: f64,
+    /// Long messages and queues, which make a session open further paths.
+    bulky: bool,
 }
 
 impl Plan {
@@ -52,7 +56,9 @@ impl Plan {
         use Severity::{Calm, Fatal, Survivable};
         let classic = dice.chance(0.12);
         let carrier = dice.pick(&["auto", "auto", "sctp", "sctp", "tcp"]);
-        let rails = dice.pick(&[1, 1, 2, 2, 3]);
+        let bulky = dice.chance(0.3);
+        let rails = dice.pick(&[1, 1, 2, 2, 3][usize::from(bulky)..]);
+        let longest = dice.pick(&[100, 3000, 3000, 20_000, 20_000, 140_000, LONGEST]);
         Plan {
             nodes: dice.pick(&[2, 2, 2, 3, 3, 4, 6]),
             rails,
@@ -60,7 +66,7 @@ impl Plan {
             classic,
             carrier,
             lanes: if classic { 1 } else { dice.pick(&[1, 2, 3, 8]) },
-            longest: dice.pick(&[100, 3000, 3000, 20_000, 20_000, 140_000, LONGEST]),
+            longest: if bulky { LONGEST } else { longest },
             peer_timeout: Duration::from_secs(dice.pick(&[30, 60])),
             severity: dice.pick(&[Calm, Survivable, Survivable, Survivable, Fatal, Fatal, Fatal]),
             actions: dice.pick(&[6, 20, 50, 100]),
@@ -71,7 +77,9 @@ impl Plan {
             without_sctp: if carrier == "auto" && !classic { dice.pick(&[0.0, 0.4]) } else { 0.0 },
             ipv6: !classic && dice.chance(0.15),
             bridges: dice.chance(0.15),
-            shaped: dice.pick(&[0.0, 0.0, 0.5, 1.0]),
+            shaped: if bulky { 0.9 } else { dice.pick(&[0.0, 0.0, 0.5, 1.0]) },
+            old: dice.pick(&[0.0, 0.0, 0.0, 0.4]),
+            bulky,
         }
     }
 
@@ -123,9 +131,12 @@ impl Plan {
         // The pieces grow with the messages, to bound the work of a run.
         let piece = |dice: &mut Dice| dice.pick(&[64, 1000, 9000, 131_072]).max(self.longest / 40);
         let max_send_size = if self.classic { self.longest } else { piece(dice) };
-        let window = dice.pick(&[4096, 4096, 20_000, 200_000, 8 << 20]);
+        let window =
+            dice.pick(&[4096, 4096, 20_000, 200_000, 8 << 20][if self.bulky { 2 } else { 0 }..]);
         let send_queue = dice.pick(&[4096, 50_000, 4 << 20]);
+        let is_old = dice.chance(self.old);
         let mut sizes = vec![
+            ("paths", if is_old { 1 } else { dice.pick(&[1, 2, 3, 16, 16, 16]) }),
             ("if_11", usize::from(dice.chance(self.one_to_one))),
             ("lanes", self.lanes.into()),
             ("max_send_size", max_send_size),
@@ -152,10 +163,16 @@ impl Plan {
         all.extend([
             ("wire", if self.classic { "classic" } else { "native" }.into()),
             ("carrier", self.carrier.into()),
+            ("encrypt", if is_old || dice.chance(0.3) { "never" } else { "auto" }.into()),
             ("peer_timeout", format!("{}s", self.peer_timeout.as_secs())),
             ("dial_timeout", dice.pick(&["700ms", "2s"]).into()),
             ("path_timeout", dice.pick(&["400ms", "1500ms"]).into()),
         ]);
         all
     }
+}
+
+/// Such a transport offers no feature in its hello, as the first release did.
+pub(super) fn speaks_version_1(config: &Config) -> bool {
+    config.paths() == 1 && config.encrypt() == Encrypt::Never
 }

@@ -15,6 +15,12 @@ pub struct Report {
     pub transfers: u64,
     /// Operations that failed, each for a reason that a fault justified.
     pub failures: u64,
+    /// Batches that arrived while their session had several paths.
+    pub over_several_paths: u64,
+    /// Those of them whose paths were of both SCTP and TCP.
+    pub over_mixed_carriers: u64,
+    /// Batches between nodes of which one speaks only version 1 of the native wire.
+    pub over_version_1: u64,
     /// What the network did.
     pub stats: Stats,
 }

@@ -23,6 +23,14 @@ pub(super) struct App {
     pub(super) closed: bool,
 }
 
+/// Batches, by the kind of session that they came over.
+#[derive(Debug, Default)]
+pub(super) struct Coverage {
+    pub(super) several_paths: u64,
+    pub(super) mixed_carriers: u64,
+    pub(super) version_1: u64,
+}
+
 pub(super) struct World {
     pub(super) sim: Sim,
     pub(super) dice: Dice,
@@ -32,6 +40,7 @@ pub(super) struct World {
     pub(super) completions: Completions,
     pub(super) regions: Regions,
     pub(super) excuses: Excuses,
+    pub(super) coverage: Coverage,
     /// How often memory has been checked, and the check at which the run is to halt.
     pub(super) checks: usize,
     pub(super) halt_at: Option<usize>,
@@ -56,6 +65,7 @@ impl World {
             completions: Completions::default(),
             regions: Regions::default(),
             excuses: Excuses::new(plan.classic, plan.peer_timeout),
+            coverage: Coverage::default(),
             checks: 0,
             halt_at: None,
         };

@@ -177,6 +177,20 @@ impl Lab {
         }
     }
 
+    /// Runs until `is_done`, which is asked each millisecond and must hold within `limit`.
+    #[track_caller]
+    pub(crate) fn run_until(&mut self, limit: Duration, mut is_done: impl FnMut(&mut Lab) -> bool) {
+        let end = self.sim.now() + limit;
+        while !is_done(self) {
+            assert!(self.sim.now() < end, "it has not happened after {limit:?}");
+            self.run_for(Duration::from_millis(1));
+        }
+    }
+
+    pub(crate) fn clear_logs(&mut self) {
+        self.logs.fill_with(Log::default);
+    }
+
     pub(crate) fn run_for(&mut self, span: Duration) {
         let end = self.sim.now() + span;
         while let Some((node, wake)) = self.sim.step(end) {

@@ -4,4 +4,5 @@ mod credit;
 mod field;
 mod lab;
 mod liveness;
+mod paths;
 mod sessions;

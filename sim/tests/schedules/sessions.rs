@@ -186,7 +186,7 @@ fn a_dial_joins_the_association_that_is_already_there() {
             lab.run(1);
             lab.send(b, a, b"from b");
             lab.sim.resume(b);
-            lab.run(1);
+            lab.run_for(Duration::from_millis(500));
             lab.sim.release(a, b);
             lab.run(10);
             lab.assert_delivered(a, b, &[b"from a"]);

@@ -21,6 +21,8 @@ pub(crate) struct Excuses {
     troubles: BTreeMap<(NodeId, NodeId), Trouble>,
     /// Some connection may have had to be made again, which only the native wire survives.
     detour: bool,
+    /// Those whose bytes may have been altered. In a handshake that can look like any fault.
+    damaged: BTreeSet<NodeId>,
     crashed: BTreeSet<NodeId>,
     removed: BTreeSet<(NodeId, NodeId)>,
     closed: BTreeSet<NodeId>,
@@ -42,6 +44,11 @@ impl Excuses {
     pub(crate) fn lasting_trouble(&mut self, a: NodeId, b: NodeId, now: Time) {
         let trouble = self.troubles.entry((a.min(b), a.max(b)));
         trouble.or_insert(Trouble { first: now, last: None }).last = None;
+    }
+
+    pub(crate) fn damaged(&mut self, a: NodeId, b: NodeId, now: Time) {
+        self.damaged.extend([a, b]);
+        self.lasting_trouble(a, b, now);
     }
 
     pub(crate) fn healed(&mut self, now: Time) {
@@ -157,18 +164,25 @@ impl Excuses {
     }
 
     pub(crate) fn judge_fault(&self, node: NodeId, peer: NodeId, fault: Fault) -> Verdict {
-        demand!("honesty", !self.accuses(fault), "{node} accuses {peer} of {fault}");
+        let is_damaged = self.damaged.contains(&node);
+        demand!("honesty", is_damaged || !self.accuses(fault), "{node} accuses {peer} of {fault}");
         Ok(())
     }
 
     /// Two sound transports never find fault with each other's bytes. The classic wire cannot
     /// tell one connection's bytes from the next one's after a restart.
     fn accuses(&self, fault: Fault) -> bool {
-        use Fault::{Malformed, Oversized, Rejected, UnknownFrame, Version, WrongKey};
+        use Fault::{Damaged, Malformed, Oversized, Rejected, UnknownFrame, Version, WrongKey};
         !self.classic
             && matches!(
                 fault,
-                UnknownFrame(_) | Oversized { .. } | Malformed(_) | WrongKey | Version | Rejected
+                UnknownFrame(_)
+                    | Oversized { .. }
+                    | Malformed(_)
+                    | WrongKey
+                    | Version
+                    | Rejected
+                    | Damaged
             )
     }
 
