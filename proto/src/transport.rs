@@ -261,7 +261,8 @@ impl Transport {
 
     /// Every message of the lane with a lower number has reached the kernel, or has ended.
     pub fn written(&self, lane: Lane) -> Result<u64, Stale> {
-        Ok(self.router.peers.get(lane.peer)?.first().written(lane.index))
+        let rail = self.router.peers.get(lane.peer)?.first();
+        Ok(rail.paths().written(lane.index, &rail.session.lanes))
     }
 
     /// Whether a message of `len` bytes, sent now, would go to the kernel at the next flush: the
@@ -271,7 +272,8 @@ impl Transport {
         self.router
             .peers
             .get(lane.peer)
-            .is_ok_and(|peer| peer.first().is_clear(cost, &self.router.out.links))
+            .map(Peer::first)
+            .is_ok_and(|rail| rail.paths().is_clear(cost, &rail.session, &self.router.out.links))
     }
 
     /// Opens `memory` to the peers that are given the returned key.
@@ -414,9 +416,10 @@ impl Transport {
     /// acknowledged, and the peer can send until its credit is spent. Other events are not held.
     /// After [`close`](Self::close) it does nothing.
     pub fn pause(&mut self, peer: PeerId) -> Result<(), Stale> {
-        let peer = self.router.peers.get_mut(peer)?;
-        if self.router.shared.closing.is_none() {
-            peer.pause();
+        let Router { peers, shared, out, .. } = &mut self.router;
+        let peer = peers.get_mut(peer)?;
+        if shared.closing.is_none() {
+            peer.delivery(shared, out).pause();
         }
         self.router.settle();
         Ok(())
@@ -425,7 +428,7 @@ impl Transport {
     /// Undoes [`pause`](Self::pause).
     pub fn unpause(&mut self, peer: PeerId) -> Result<(), Stale> {
         let Router { peers, shared, out, .. } = &mut self.router;
-        peers.get_mut(peer).map(|peer| peer.unpause(shared, out))
+        peers.get_mut(peer).map(|peer| peer.delivery(shared, out).unpause())
     }
 
     /// Takes no more operations, finishes those in progress, and says goodbye to each connected

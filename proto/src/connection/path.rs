@@ -17,6 +17,7 @@ use crate::session::state::Session;
 use crate::shared::Shared;
 use crate::status::{LinkTotals, PathStatus};
 use crate::wire::control::Resume;
+use bytes::Bytes;
 
 #[derive(Debug)]
 #[expect(
@@ -28,12 +29,19 @@ enum Protocol {
     Classic(ClassicPath),
 }
 
+/// Bytes that hold frames.
+#[derive(Debug)]
+pub(crate) enum Opened<'a> {
+    Clear(&'a [u8]),
+    Record(Bytes),
+}
+
 #[derive(Debug)]
 pub(crate) struct Path {
     pub(crate) conn: Connection,
     protocol: Protocol,
     bytes_sent: u64,
-    pub(crate) bytes_received: u64,
+    bytes_received: u64,
 }
 
 impl Path {
@@ -69,12 +77,49 @@ impl Path {
         }
     }
 
+    /// Opens it, after a peel-off if it may have a descriptor of its own.
+    pub(crate) fn settle_socket(&mut self, scope: &mut Scope<'_>) {
+        let most = scope.shared.config.peel_off().unwrap_or(scope.shared.host.descriptor_limit / 2);
+        if !scope.out.links.peel_off(self.conn.id, most) {
+            self.open(scope);
+        }
+    }
+
     /// It is settled which socket it stays on, so the peer can be told its window.
     pub(crate) fn open(&mut self, scope: &mut Scope<'_>) {
         if let Protocol::Native(native) = &mut self.protocol {
             native.open(&mut self.conn, scope);
         }
         scope.out.links.schedule(self.conn.id);
+    }
+
+    /// Takes all of `input`, or if it is sealed, one record once that has passed its check.
+    #[inline]
+    pub(crate) fn open_next<'a>(
+        &mut self,
+        stamp: u32,
+        input: &mut &'a [u8],
+        scope: &mut Scope<'_>,
+    ) -> Result<Opened<'a>, Loss> {
+        let before = input.len();
+        let opened = if !self.conn.accepts(stamp) {
+            *input = &[];
+            Ok(Opened::Clear(&[]))
+        } else if self.conn.is_sealed() {
+            let record = self.conn.unseal(input, &mut scope.shared.cx.store.receive_pool);
+            record.map(|record| record.map_or(Opened::Clear(&[]), Opened::Record))
+        } else {
+            Ok(Opened::Clear(core::mem::take(input)))
+        };
+        self.bytes_received += (before - input.len()) as u64;
+        opened.map_err(|fault| {
+            scope.party.counters.rejected_records += 1;
+            log::info!(
+                "a record from peer {} was damaged; its connection is replaced",
+                scope.party.name
+            );
+            Loss::refuse(fault)
+        })
     }
 
     #[inline]

@@ -1,6 +1,7 @@
 //! Opens further paths for a session, when it has a backlog or its paths are suspect.
 
 use crate::connection::greeting::Greeting;
+use crate::connection::outlet::Outlet;
 use crate::connection::path::Path;
 use crate::connection::socket::Connection;
 use crate::connection::terms::Intent;
@@ -57,11 +58,13 @@ fn is_on(path: &Path, way: &Way) -> bool {
 }
 
 impl Joiner {
-    pub(crate) fn is_wanted(paths: &[Path], lanes: &Lanes) -> bool {
+    pub(crate) fn is_wanted(paths: &[Path], lanes: &Lanes, now: Time) -> bool {
         let outlets = || paths.iter().filter_map(Path::outlet);
+        // A peer that computes would only find our dials in its queue.
+        let is_moving = |outlet: &Outlet| now < outlet.gauge.moved_at + 4 * outlet.gauge.patience();
         let is_all_suspect = outlets().all(|outlet| outlet.watch.is_suspect());
         outlets().any(|outlet| !outlet.terms.is_local)
-            && (is_all_suspect || lanes.backlog() >= BACKLOG)
+            && (is_all_suspect || (lanes.backlog() >= BACKLOG && outlets().any(is_moving)))
     }
 
     pub(crate) fn new(scope: &Scope<'_>) -> Box<Joiner> {
@@ -115,7 +118,9 @@ impl Joiner {
             for carrier in scope.profile.contact.carriers(scope.shared.local()) {
                 let route = Route { carrier, local: way.source, remote: alloc::vec![way.remote] };
                 let is_bound = |path: &Path| {
-                    path.outlet().is_some_and(|it| it.gauge.is_bound_by(it.flight.bulk_window()))
+                    path.outlet().is_some_and(|it| {
+                        !it.flight.is_on_demand() && it.gauge.is_bound_by(it.flight.bulk_window())
+                    })
                 };
                 let wanted = match on_link().count() {
                     count if count == 0 || carrier == Carrier::Tcp => 1,

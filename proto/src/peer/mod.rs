@@ -1,14 +1,17 @@
 //! A peer: the state machine that owns all connections to one process.
 
 pub(crate) mod contact;
+pub(crate) mod delivery;
 pub(crate) mod dialler;
+mod founding;
 mod joiner;
 pub(crate) mod life;
 pub(crate) mod machine;
 mod matching;
 pub(crate) mod outage;
-mod paths;
+pub(crate) mod paths;
 pub(crate) mod rail;
+mod report;
 pub(crate) mod roster;
 pub(crate) mod scope;
 mod stall;

@@ -1,16 +1,21 @@
 //! The paths of one session: how they share its bytes, stand in for each other, and retire.
 
 use crate::connection::gauge::Forecast;
+use crate::connection::handshake::Proven;
 use crate::connection::outlet::{Outlet, Rivals};
 use crate::connection::path::Path;
 use crate::connection::share::Share;
 use crate::driving::Action;
 use crate::ids::ConnId;
+use crate::out::links::{Gate, Links};
 use crate::out::requests::Exit;
 use crate::peer::scope::Scope;
+use crate::session::lanes::Lanes;
 use crate::session::state::Session;
+use crate::shared::Shared;
 use crate::time::Time;
 use crate::wire::control::Steer;
+use crate::wire::lane::WireLane;
 use alloc::boxed::Box;
 use core::ops::{Deref, DerefMut};
 use core::time::Duration;
@@ -31,6 +36,70 @@ impl Paths {
 
     pub(crate) fn most(&self) -> usize {
         self.first().and_then(Path::outlet).map_or(1, |outlet| outlet.terms.most_paths.into())
+    }
+
+    /// A join must name the present session, and be sealed if that is.
+    pub(crate) fn takes_join(
+        &self,
+        Proven { hello, terms, .. }: &Proven,
+        session: &Session,
+    ) -> bool {
+        let has_offsets =
+            |path: &Path| path.is_ready() && path.outlet().is_some_and(|it| it.terms.has_offsets);
+        let is_ours = hello.session == session.id && session.id != 0 && terms.most_paths > 1;
+        is_ours && self.iter().all(has_offsets) && (terms.is_sealed || !session.is_sealed)
+    }
+
+    /// Whether the peer may be taking a connection that we have just adopted, and so would drop any other.
+    pub(crate) fn awaits_resume(&self, shared: &Shared) -> bool {
+        let is_recent =
+            |outlet: &Outlet| shared.now < outlet.used_at + shared.config.path_timeout() / 2;
+        self.iter().any(|path| !path.is_ready() && path.outlet().is_some_and(is_recent))
+    }
+
+    /// Whether a message of this cost would go to the kernel at the next flush.
+    pub(crate) fn is_clear(&self, cost: u64, session: &Session, links: &Links) -> bool {
+        let takes_it =
+            |path: &Path| links.is_writable(path.conn.id) && path.is_clear(cost, &session.credit);
+        session.lanes.iter().all(|lane| lane.outbound.written == lane.outbound.end)
+            && self.iter().all(takes_it)
+            && !self.is_empty()
+    }
+
+    /// The number of the lane's first message that has not wholly reached the kernel.
+    pub(crate) fn written(&self, index: u8, lanes: &Lanes) -> u64 {
+        let Some(slot) = lanes.find(WireLane::user(index)) else { return 0 };
+        let is_ahead = |path: &&Path| self.len() > 1 || path.conn.is_sealed();
+        let unwritten =
+            self.iter().filter(is_ahead).filter_map(|path| path.conn.first_unwritten(slot));
+        lanes[slot].outbound.number_at(unwritten.fold(lanes[slot].outbound.furthest, u64::min))
+    }
+
+    /// The lane whose next bytes this connection has, and how many of them.
+    #[inline]
+    pub(crate) fn arriving(&self, id: ConnId, lanes: &Lanes) -> Option<(usize, u64)> {
+        self[self.find(id)?].arriving(lanes)
+    }
+
+    #[inline]
+    pub(crate) fn schedule_those_with_more(&self, session: &Session, scope: &mut Scope<'_>) {
+        for path in self.iter() {
+            if path.has_more(session, scope) {
+                scope.out.links.schedule(path.conn.id);
+            }
+        }
+    }
+
+    /// Says it on each path that has not. Returns whether the session may end now.
+    pub(crate) fn say_goodbye(&mut self, lanes: &Lanes, links: &mut Links) -> bool {
+        let mut is_answered = false;
+        for path in self.iter_mut() {
+            is_answered |= path.say_goodbye(lanes);
+            if !path.conn.is_flushed() && links[path.conn.id].gate == Gate::Open {
+                links.schedule(path.conn.id);
+            }
+        }
+        is_answered
     }
 
     pub(crate) fn add(&mut self, mut path: Path, session: &Session, scope: &mut Scope<'_>) {
@@ -190,12 +259,12 @@ impl Paths {
     }
 
     /// Only the lower name retires paths, or each side could close the one that the other keeps.
+    /// One that awaits an answer stays, as the peer may be computing.
     fn next_to_retire(&self, scope: &Scope<'_>) -> Option<(Time, usize)> {
-        let may_retire =
-            scope.shared.card.name < scope.party.name && self.first()?.outlet()?.is_sound();
+        let may_retire = scope.we_are_lower() && self.first()?.outlet()?.is_sound();
+        let is_idle = |outlet: &&Outlet| may_retire && outlet.flight.used() == 0;
         (1..self.len())
-            .filter(|_| may_retire)
-            .filter_map(|index| Some((self[index].outlet()?.used_at + IDLE, index)))
+            .filter_map(|index| Some((self[index].outlet().filter(is_idle)?.used_at + IDLE, index)))
             .min()
     }
 

@@ -3,16 +3,16 @@
 use crate::connection::greeting::{Greeting, Proof};
 use crate::connection::handshake::Proven;
 use crate::connection::native::NativePath;
-use crate::connection::outlet::Outlet;
-use crate::connection::path::Path;
+use crate::connection::path::{Opened, Path};
 use crate::connection::socket::Connection;
 use crate::driving::{LinkInfo, PathState, Vitals};
 use crate::error::{Attempt, Cause, Fault};
 use crate::event::PeerChange;
 use crate::ids::ConnId;
-use crate::out::links::{Gate, Links, Owner};
+use crate::out::links::Owner;
 use crate::out::requests::{Exit, Loss};
 use crate::peer::dialler::Dialler;
+use crate::peer::founding::{announce_connection, check_resume, learn, take_resume};
 use crate::peer::joiner::Joiner;
 use crate::peer::life::{Ending, Life, Parting, Signal, Verdict};
 use crate::peer::outage::FIRST_BACKOFF;
@@ -25,10 +25,8 @@ use crate::session::receive::Source;
 use crate::session::state::Session;
 use crate::status::PeerState;
 use crate::time::Time;
-use crate::wire::card::Carrier;
-use crate::wire::control::{Counts, Resume};
+use crate::wire::control::Resume;
 use crate::wire::hello::JOIN;
-use crate::wire::lane::WireLane;
 use alloc::boxed::Box;
 use alloc::vec::Vec;
 use core::net::IpAddr;
@@ -78,7 +76,7 @@ impl Rail {
     }
 
     #[inline]
-    pub(crate) fn paths(&self) -> &[Path] {
+    pub(crate) fn paths(&self) -> &Paths {
         &self.paths
     }
 
@@ -147,25 +145,6 @@ impl Rail {
         }
     }
 
-    /// Whether a message of this cost would go to the kernel at the next flush.
-    pub(crate) fn is_clear(&self, cost: u64, links: &Links) -> bool {
-        let takes_it = |path: &Path| {
-            links.is_writable(path.conn.id) && path.is_clear(cost, &self.session.credit)
-        };
-        self.session.lanes.iter().all(|lane| lane.outbound.written == lane.outbound.end)
-            && self.paths.iter().any(takes_it)
-    }
-
-    /// The number of the lane's first message that has not wholly reached the kernel.
-    pub(crate) fn written(&self, index: u8) -> u64 {
-        let Some(slot) = self.session.lanes.find(WireLane::user(index)) else { return 0 };
-        let outbound = &self.session.lanes[slot].outbound;
-        let is_ahead = |path: &&Path| self.paths.len() > 1 || path.conn.is_sealed();
-        let unwritten =
-            self.paths.iter().filter(is_ahead).filter_map(|path| path.conn.first_unwritten(slot));
-        outbound.number_at(unwritten.fold(outbound.furthest, u64::min))
-    }
-
     /// Starts to dial, unless it has or seeks a connection.
     pub(crate) fn dial(&mut self, scope: &mut Scope<'_>) -> Continues {
         if !self.life.handle(Signal::Needed) {
@@ -220,7 +199,7 @@ impl Rail {
     fn open_paths(&mut self, scope: &mut Scope<'_>) {
         if self.number == 0
             && self.dialler.is_none()
-            && Joiner::is_wanted(&self.paths, &self.session.lanes)
+            && Joiner::is_wanted(&self.paths, &self.session.lanes, scope.shared.now)
         {
             self.joiner.get_or_insert_with(|| Joiner::new(scope)).open(
                 &self.paths,
@@ -259,7 +238,7 @@ impl Rail {
             return self.lose_path(index, Loss::abort(Fault::TimedOut), waited, scope);
         }
         self.paths.stand_in(&mut self.session, scope);
-        self.schedule_those_with_more(scope);
+        self.paths.schedule_those_with_more(&self.session, scope);
         self.open_paths(scope);
         Ok(())
     }
@@ -303,35 +282,19 @@ impl Rail {
         }
     }
 
-    /// A connection replaces the present one, unless their handshakes overlapped. So of crossing
-    /// dials one survives, and a half-open connection never blocks a redial. A join replaces nothing,
-    /// and must name the present session.
+    /// Whether a proven connection may serve it.
     pub(crate) fn check(&self, proof: &Proof, scope: &Scope<'_>) -> Result<(), Fault> {
-        let is_recent = |outlet: &Outlet| {
-            scope.shared.now < outlet.used_at + scope.shared.config.path_timeout() / 2
+        let Proof::Native(proven) = proof else { return Ok(()) };
+        let is_welcome = match proven.hello.rail {
+            _ if scope.shared.is_backed_up() => return Err(Fault::Busy),
+            JOIN => self.paths.takes_join(proven, &self.session),
+            // Of crossing dials one survives, and a half-open connection never blocks a redial.
+            _ => {
+                self.adoption <= proven.adoptions_at_hello
+                    && !self.paths.awaits_resume(scope.shared)
+            }
         };
-        let is_awaited = |path: &Path| !path.is_ready() && path.outlet().is_some_and(is_recent);
-        match proof {
-            Proof::Native(_) if scope.shared.is_backed_up() => Err(Fault::Busy),
-            Proof::Native(proven) if proof.is_for(JOIN) => {
-                let Proven { hello, terms, .. } = &**proven;
-                let is_ours =
-                    hello.session == self.session.id && hello.session != 0 && terms.most_paths > 1;
-                let is_open = |path: &Path| {
-                    path.is_ready() && path.outlet().is_some_and(|it| it.terms.has_offsets)
-                };
-                let may_join = is_ours
-                    && self.paths.iter().all(is_open)
-                    && (terms.is_sealed || !self.session.is_sealed);
-                if may_join { Ok(()) } else { Err(Fault::Duplicate) }
-            }
-            // The peer may be taking the one that awaits its `RESUME`, and would then drop this one.
-            Proof::Native(_) if self.paths.iter().any(is_awaited) => Err(Fault::Duplicate),
-            Proof::Native(proven) if self.adoption > proven.adoptions_at_hello => {
-                Err(Fault::Duplicate)
-            }
-            _ => Ok(()),
-        }
+        if is_welcome { Ok(()) } else { Err(Fault::Duplicate) }
     }
 
     pub(crate) fn adopt(
@@ -359,14 +322,7 @@ impl Rail {
             self.join(path, scope);
             return Ok(());
         }
-        if terms.lacks_seal && !core::mem::replace(&mut scope.profile.clear_reported, true) {
-            log::warn!(
-                "traffic with peer {} is not encrypted: it has btl_sctp_encrypt=never, or is too old",
-                scope.party.name
-            );
-        }
-        scope.profile.contact.learn(&hello.card);
-        scope.profile.largest_message = hello.max_message_size;
+        learn(&hello, terms, scope);
         if resume.is_none() {
             self.session.append_resume(&mut path.conn.outbox);
         }
@@ -401,54 +357,22 @@ impl Rail {
                 .remove(self.paths.most_silent(), &mut self.session, scope)
                 .close(Exit::Abort, scope);
         }
-        path.open(scope);
+        path.settle_socket(scope);
         scope.reached(path.conn.remote);
         self.paths.add(path, &self.session, scope);
     }
 
     /// The peer's `RESUME` has come: the session goes on from its counts, or a new one starts.
     fn found(&mut self, resume: &Resume, scope: &mut Scope<'_>) -> Continues {
-        let we_are_lower = scope.shared.card.name < scope.party.name;
-        let (theirs, session) = (resume.session, &mut self.session);
-        if we_are_lower && theirs == 0 {
-            return self.lose_path(
-                0,
-                Loss::refuse(Fault::Malformed("a resume without a session")),
-                Duration::ZERO,
-                scope,
-            );
+        let path = &mut self.paths[0];
+        let resumed = check_resume(&self.session, resume, &path.conn, scope).and_then(|()| {
+            path.set_ready();
+            take_resume(&mut self.session, resume, &mut path.conn, scope)
+        });
+        match resumed {
+            Ok(resumed) => self.become_ready(resumed, scope),
+            Err(fault) => return self.lose_path(0, Loss::refuse(fault), Duration::ZERO, scope),
         }
-        let is_sealed = self.paths[0].conn.is_sealed();
-        if theirs == session.id && session.is_sealed && !is_sealed {
-            return self.lose_path(0, Loss::refuse(Fault::Unsealed), Duration::ZERO, scope);
-        }
-        self.paths[0].set_ready();
-        let new_id = if we_are_lower { theirs } else { scope.shared.random_u64().max(1) };
-        let resumed = theirs != 0 && theirs == session.id;
-        let restarted = !resumed && session.confirmed;
-        let (party, cx) = (&mut *scope.party, &mut scope.shared.cx);
-        if !resumed {
-            session.renew(new_id, party, cx);
-        } else if let Err(fault) = session.resume(Counts(&resume.counts), party, cx) {
-            return self.lose_path(0, Loss::refuse(fault), Duration::ZERO, scope);
-        }
-        party.counters.reconnects += u64::from(resumed);
-        session.confirmed |= we_are_lower;
-        session.is_sealed = is_sealed;
-        if !we_are_lower {
-            session.append_resume(&mut self.paths[0].conn.outbox);
-        }
-        if self.number == 0 {
-            if !resumed {
-                party.account.close(&mut cx.budget);
-            }
-            party.account.open(&mut cx.budget);
-            if restarted {
-                scope.profile.parting = Parting::Staying;
-                scope.announce(PeerChange::Restarted);
-            }
-        }
-        self.become_ready(resumed, scope);
         Ok(())
     }
 
@@ -464,18 +388,10 @@ impl Rail {
         self.life.handle(Signal::Ready);
         self.adoption = scope.shared.count_adoption();
         let path = &mut self.paths[0];
-        let Connection { id, carrier, remote, .. } = path.conn;
-        let most_peeled =
-            scope.shared.config.peel_off().unwrap_or(scope.shared.host.descriptor_limit / 2);
-        if !scope.out.links.peel_off(id, most_peeled) {
-            path.open(scope);
-        }
-        scope.profile.contact.on_tcp = carrier == Carrier::Tcp;
+        let Connection { carrier, remote, .. } = path.conn;
+        path.settle_socket(scope);
         if self.number == 0 {
-            let fell_back = carrier == Carrier::Tcp && scope.shared.host.sctp;
-            let fallback =
-                fell_back && !core::mem::replace(&mut scope.profile.fallback_reported, true);
-            scope.announce(PeerChange::Connected { carrier, resumed, fallback });
+            announce_connection(carrier, resumed, scope);
         }
         scope.reached(remote);
     }
@@ -497,34 +413,27 @@ impl Rail {
         let Some(index) = self.paths.find(id) else {
             return self.read_greeting(id, stamp, input, scope);
         };
-        let (path, before) = (&mut self.paths[index], input.len());
-        if !path.conn.accepts(stamp) {
-            *input = &[];
-            return Ok(());
-        }
-        if !path.conn.is_sealed() {
-            path.bytes_received += before as u64;
-            return self.read_frames(id, core::mem::take(input), source, scope);
-        }
-        let opened = path.conn.unseal(input, &mut scope.shared.cx.store.receive_pool);
-        path.bytes_received += (before - input.len()) as u64;
-        match opened {
-            Ok(None) => Ok(()),
-            Ok(Some(record)) => self.read_frames(
-                id,
-                &record,
-                Source { bytes: &record, least_pinned: record.len() / 2 },
-                scope,
-            ),
-            Err(fault) => {
-                scope.party.counters.rejected_records += 1;
-                log::info!(
-                    "a record from peer {} was damaged; its connection is replaced",
-                    scope.party.name
-                );
-                self.lose(id, Loss::refuse(fault), scope)
+        let opened = match self.paths[index].open_next(stamp, input, scope) {
+            Ok(opened) => opened,
+            Err(loss) => return self.lose(id, loss, scope),
+        };
+        let (mut frames, source) = match &opened {
+            Opened::Clear(frames) => (*frames, source),
+            Opened::Record(record) => {
+                (&record[..], Source { bytes: record, least_pinned: record.len() / 2 })
+            }
+        };
+        while !frames.is_empty()
+            && let Some(index) = self.paths.find(id)
+        {
+            match self.paths[index].read(&mut self.session, &mut frames, source, scope) {
+                Ok(None) => {}
+                Ok(Some(resume)) => self.found(&resume, scope)?,
+                Err(loss) => return self.lose(id, loss, scope),
             }
         }
+        self.paths.schedule_those_with_more(&self.session, scope);
+        Ok(())
     }
 
     #[cold]
@@ -544,33 +453,6 @@ impl Rail {
         }
     }
 
-    #[inline]
-    fn read_frames(
-        &mut self,
-        id: ConnId,
-        mut input: &[u8],
-        source: Source<'_>,
-        scope: &mut Scope<'_>,
-    ) -> Continues {
-        while !input.is_empty()
-            && let Some(index) = self.paths.find(id)
-        {
-            match self.paths[index].read(&mut self.session, &mut input, source, scope) {
-                Ok(None) => {}
-                Ok(Some(resume)) => self.found(&resume, scope)?,
-                Err(loss) => return self.lose(id, loss, scope),
-            }
-        }
-        self.schedule_those_with_more(scope);
-        Ok(())
-    }
-
-    /// The lane whose next bytes this connection has, and how many of them.
-    #[inline]
-    pub(crate) fn arriving(&self, id: ConnId) -> Option<(usize, u64)> {
-        self.paths[self.paths.find(id)?].arriving(&self.session.lanes)
-    }
-
     pub(crate) fn read_direct(
         &mut self,
         id: ConnId,
@@ -579,19 +461,10 @@ impl Rail {
     ) -> Continues {
         let index = self.paths.find(id).expect("a lane was arriving");
         match self.paths[index].read_direct(len, &mut self.session, scope) {
-            Ok(()) => self.schedule_those_with_more(scope),
+            Ok(()) => self.paths.schedule_those_with_more(&self.session, scope),
             Err(loss) => return self.lose_path(index, loss, Duration::ZERO, scope),
         }
         Ok(())
-    }
-
-    #[inline]
-    pub(crate) fn schedule_those_with_more(&self, scope: &mut Scope<'_>) {
-        for path in self.paths.iter() {
-            if path.has_more(&self.session, scope) {
-                scope.out.links.schedule(path.conn.id);
-            }
-        }
     }
 
     /// Returns whether the connection has a write.
@@ -611,7 +484,7 @@ impl Rail {
             return scope.out.links.schedule(id);
         };
         self.paths[index].advance(len, &mut self.session, scope);
-        self.schedule_those_with_more(scope);
+        self.paths.schedule_those_with_more(&self.session, scope);
     }
 
     pub(crate) fn detach(&mut self, id: ConnId, bytes: &[u8]) {
@@ -708,13 +581,7 @@ impl Rail {
             return Ok(());
         }
         if self.life.state() == PeerState::Draining {
-            let mut is_answered = false;
-            for path in self.paths.iter_mut() {
-                is_answered |= path.say_goodbye(&self.session.lanes);
-                if !path.conn.is_flushed() && scope.out.links[path.conn.id].gate == Gate::Open {
-                    scope.out.links.schedule(path.conn.id);
-                }
-            }
+            let is_answered = self.paths.say_goodbye(&self.session.lanes, &mut scope.out.links);
             return if is_answered { Err(Ending::Closed) } else { Ok(()) };
         }
         if scope.profile.parting == Parting::Leaving {

@@ -107,13 +107,15 @@ impl Roster {
                     return None;
                 }
                 while let Some(id) = shared.pool_waiters.pop_front() {
-                    self.get_mut(id).into_iter().for_each(|peer| peer.take_turn_at_pool(shared));
+                    self.get_mut(id)
+                        .into_iter()
+                        .for_each(|peer| peer.delivery(shared, out).take_turn_at_pool());
                 }
                 continue;
             };
             let Event::Messages(batch) = event else { return Some(event) };
             let taken = match self.get_mut(batch.peer()) {
-                Ok(peer) => peer.deliver(batch, shared, out),
+                Ok(peer) => peer.delivery(shared, out).deliver(batch),
                 Err(Stale) => {
                     shared.cx.budget.consume_orphan(batch.cost());
                     shared.cx.untaken -= batch.cost();
@@ -131,7 +133,10 @@ impl Roster {
     #[inline]
     pub(crate) fn serve_budget(&mut self, shared: &mut Shared, out: &mut Out) {
         while let Some(&id) = shared.cx.budget.waiting.front()
-            && self.get_mut(id).ok().is_none_or(|peer| peer.take_turn_at_budget(shared, out))
+            && self
+                .get_mut(id)
+                .ok()
+                .is_none_or(|peer| peer.delivery(shared, out).take_turn_at_budget())
         {
             shared.cx.budget.waiting.pop_front();
         }
@@ -144,7 +149,7 @@ impl Roster {
             while let Some(id) = shared.unread.pop() {
                 self.get_mut(id)
                     .into_iter()
-                    .for_each(|peer| peer.take_turn_at_reading(shared, out));
+                    .for_each(|peer| peer.delivery(shared, out).take_turn_at_reading());
             }
         }
     }

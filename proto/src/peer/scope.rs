@@ -71,6 +71,10 @@ pub(crate) struct Scope<'a> {
 }
 
 impl Scope<'_> {
+    pub(crate) fn we_are_lower(&self) -> bool {
+        self.shared.card.name < self.party.name
+    }
+
     pub(crate) fn announce(&mut self, change: PeerChange) {
         self.shared.emit(Event::Peer { peer: self.party.id, name: self.party.name, change });
     }

@@ -3,22 +3,21 @@
 use crate::audit::Tally;
 use crate::config::typed::Wire;
 use crate::connection::greeting::{Greeting, Proof};
-use crate::connection::path::Path;
 use crate::connection::plan::Plan;
 use crate::connection::socket::Connection;
-use crate::driving::{LinkInfo, PathState, Socket, Vitals};
+use crate::driving::{LinkInfo, PathState, Vitals};
 use crate::error::{Cause, Failure, Fault};
-use crate::event::{Event, PeerChange};
+use crate::event::PeerChange;
 use crate::ids::{ConnId, PeerId};
-use crate::lane::batch::{Batch, Layout};
-use crate::lane::packing::Packer;
 use crate::lane::store::Store;
 use crate::out::links::Owner;
 use crate::out::requests::{Loss, Out};
 use crate::out::timers::Timer;
 use crate::peer::contact::Contact;
+use crate::peer::delivery::{Delivery, Parked};
 use crate::peer::life::{Ending, Fate, Parting};
 use crate::peer::rail::{Continues, Rail};
+use crate::peer::report::peer_status;
 use crate::peer::scope::{Profile, Scope};
 use crate::peer::submit::Submission;
 use crate::reassembly::Framing;
@@ -32,15 +31,10 @@ use crate::wire::classic;
 use crate::wire::hello::{JOIN, MAX_RAILS};
 use crate::wire::name::Name;
 use alloc::boxed::Box;
-use alloc::collections::VecDeque;
-use alloc::vec::Vec;
-use bytes::Bytes;
 use core::net::SocketAddr;
 use core::time::Duration;
 use smallvec::SmallVec;
 use smallvec::smallvec;
-
-use crate::status;
 
 /// What concerns a whole peer.
 #[derive(Clone, Copy, Debug)]
@@ -75,8 +69,7 @@ pub(crate) struct Peer {
     profile: Profile,
     /// By number. The first carries the messages, and its session is the peer's.
     rails: SmallVec<[Rail; 1]>,
-    /// Messages that wait for the application to unpause the peer.
-    parked: Option<Box<(Packer, VecDeque<Event>)>>,
+    parked: Parked,
 }
 
 fn framing_for(card: &Card, shared: &Shared) -> Framing {
@@ -147,6 +140,16 @@ impl Peer {
     }
 
     #[inline]
+    pub(crate) fn delivery<'a>(
+        &'a mut self,
+        shared: &'a mut Shared,
+        out: &'a mut Out,
+    ) -> Delivery<'a> {
+        let scope = Scope { party: &mut self.party, profile: &mut self.profile, shared, out };
+        Delivery { rails: &self.rails, parked: &mut self.parked, scope }
+    }
+
+    #[inline]
     fn rail_of(&self, id: ConnId) -> usize {
         if self.rails.len() == 1 {
             return 0;
@@ -158,7 +161,7 @@ impl Peer {
     pub(crate) fn handle(&mut self, input: PeerInput, shared: &mut Shared, out: &mut Out) -> Fate {
         match input {
             PeerInput::End(ending) => return self.conclude(ending, shared, out),
-            PeerInput::Close => self.unpause(shared, out),
+            PeerInput::Close => self.delivery(shared, out).unpause(),
             PeerInput::Needed => self.profile.is_needy = false,
             PeerInput::Timeout | PeerInput::CallBack => {}
         }
@@ -263,27 +266,13 @@ impl Peer {
         let number = match proof {
             Proof::Native(_) if proof.is_for(JOIN) => 0,
             Proof::Native(proven) => proven.hello.rail.into(),
-            Proof::Classic(..) => self.rail_for_call(conn, shared).ok_or(Fault::Duplicate)?,
+            Proof::Classic(..) => {
+                rail_for_call(&self.rails, conn, self.party.name < shared.card.name)
+                    .ok_or(Fault::Duplicate)?
+            }
         };
         let (rails, scope) = self.split(shared, out);
         rails.get(number).map_or(Ok(()), |rail| rail.check(proof, &scope)).map(|()| number)
-    }
-
-    /// The classic tie-break: a call is taken if we have no connection, or ours is not ready and
-    /// the caller's name is lower. Beside a ready one it is taken only as a further rail, from
-    /// another address or from a one-to-many caller, whose frames are on their way already.
-    fn rail_for_call(&self, call: &Connection, shared: &Shared) -> Option<usize> {
-        let is_committed = call.carrier == Carrier::SctpOneToMany;
-        let Some(ours) = self.first().connections().next() else { return Some(0) };
-        if !ours.adopted {
-            return (is_committed || self.party.name < shared.card.name).then_some(0);
-        }
-        let is_elsewhere =
-            ours.remote.map(|remote| remote.ip()) != call.remote.map(|remote| remote.ip());
-        let is_free = |&number: &usize| {
-            self.rails.get(number).is_none_or(|rail| rail.connections().next().is_none())
-        };
-        (1..MAX_RAILS.into()).find(is_free).filter(|_| is_committed || is_elsewhere)
     }
 
     pub(crate) fn adopt(
@@ -328,7 +317,7 @@ impl Peer {
     #[inline]
     pub(crate) fn direct_len(&self, id: ConnId) -> Option<(usize, bool)> {
         let rail = &self.rails[self.rail_of(id)];
-        let (slot, available) = rail.arriving(id)?;
+        let (slot, available) = rail.paths().arriving(id, &rail.session.lanes)?;
         rail.session.lanes[slot].inbound.direct_len(available)
     }
 
@@ -339,7 +328,10 @@ impl Peer {
         store: &'a mut Store,
     ) -> &'a mut [u8] {
         let number = self.rail_of(id);
-        let (slot, _) = self.rails[number].arriving(id).expect("a lane was arriving");
+        let (slot, _) = self.rails[number]
+            .paths()
+            .arriving(id, &self.rails[number].session.lanes)
+            .expect("a lane was arriving");
         self.rails[number].session.lanes[slot].inbound.direct_space(len, store)
     }
 
@@ -477,88 +469,8 @@ impl Peer {
 
     /// It has left the table, after its sessions ended.
     pub(crate) fn forget(mut self, shared: &mut Shared, out: &mut Out) {
-        self.unpause(shared, out);
+        self.delivery(shared, out).unpause();
         self.party.account.forget(&mut shared.cx.budget);
-    }
-
-    /// The application takes a batch of this peer's, unless it is paused.
-    #[inline]
-    pub(crate) fn deliver(
-        &mut self,
-        mut batch: Batch,
-        shared: &mut Shared,
-        out: &mut Out,
-    ) -> Option<Batch> {
-        if self.party.account.paused {
-            // It may wait long, so it must not pin a read buffer.
-            if let Layout::Frames(_) = batch.layout {
-                batch.bytes = Bytes::copy_from_slice(&batch.bytes);
-            }
-            let (packer, parked) = &mut **self.parked.get_or_insert_default();
-            packer.push(parked, batch);
-            return None;
-        }
-        self.party.account.consume(batch.cost(), &mut shared.cx.budget);
-        shared.cx.untaken -= batch.cost();
-        self.review_credit(shared, out);
-        if self.profile.is_stopped {
-            self.review_reading(shared, out);
-        }
-        Some(batch)
-    }
-
-    pub(crate) fn pause(&mut self) {
-        self.party.account.paused = true;
-    }
-
-    pub(crate) fn unpause(&mut self, shared: &mut Shared, out: &mut Out) {
-        self.party.account.paused = false;
-        for event in self.parked.take().into_iter().flat_map(|parked| parked.1).rev() {
-            shared.cx.store.events.push_front(event);
-        }
-        self.review_credit(shared, out);
-    }
-
-    /// Returns whether it waits for the budget.
-    #[inline]
-    fn review_credit(&mut self, shared: &mut Shared, out: &mut Out) -> bool {
-        let before = self.party.account.limit();
-        let waits = self.party.account.review(self.party.id, &mut shared.cx.budget);
-        if self.party.account.limit() > before {
-            self.first().paths().iter().for_each(|path| out.links.schedule(path.conn.id));
-        }
-        waits
-    }
-
-    /// It is first in the budget's line. Returns whether it has left that.
-    pub(crate) fn take_turn_at_budget(&mut self, shared: &mut Shared, out: &mut Out) -> bool {
-        let is_served = !self.review_credit(shared, out);
-        if is_served {
-            self.party.account.leave_line();
-        }
-        is_served
-    }
-
-    pub(crate) fn take_turn_at_reading(&mut self, shared: &mut Shared, out: &mut Out) {
-        self.profile.awaits_reading = false;
-        self.review_reading(shared, out);
-    }
-
-    fn review_reading(&mut self, shared: &mut Shared, out: &mut Out) {
-        let (rails, mut scope) = self.split(shared, out);
-        if scope.shared.is_behind(2) {
-            scope.await_reading();
-        } else if !scope.is_behind(2) {
-            scope.profile.is_stopped = false;
-            for conn in rails.iter().flat_map(Rail::connections) {
-                scope.out.links.set_reading(Socket::Own(conn.id), true);
-            }
-        }
-    }
-
-    pub(crate) fn take_turn_at_pool(&mut self, shared: &mut Shared) {
-        self.profile.awaits_pool = false;
-        shared.emit(Event::Writable { peer: self.party.id });
     }
 
     pub(crate) fn set_timeout(&mut self, timeout: Duration) {
@@ -567,36 +479,7 @@ impl Peer {
     }
 
     pub(crate) fn status(&self) -> PeerStatus {
-        let ready =
-            |number: usize| self.rails[number].paths().iter().filter(|path| path.is_ready());
-        let mut paths: Vec<_> = self
-            .profile
-            .addresses
-            .iter()
-            .map(|&(address, state)| status::Path { address, state })
-            .collect();
-        let connections: Vec<_> = (0..self.rails.len()).flat_map(ready).map(Path::status).collect();
-        for address in connections
-            .iter()
-            .filter_map(|path| path.remote)
-            .map(|remote| self.profile.contact.listed(remote))
-        {
-            if paths.iter().all(|path| path.address != address) {
-                paths.push(status::Path { address, state: PathState::Up });
-            }
-        }
-        PeerStatus {
-            name: self.party.name,
-            state: self.first().life().state(),
-            carrier: ready(0).next().map(|path| path.conn.carrier),
-            paths,
-            last_error: self.profile.last_error,
-            queued: self.first().session.lanes.queued,
-            counters: self.party.counters,
-            incarnation: self.first().session.id,
-            connections,
-            sealed: self.first().session.is_sealed,
-        }
+        peer_status(&self.party, &self.profile, &self.rails)
     }
 
     /// Checks what it caches, and adds what it holds to `tally`.
@@ -616,4 +499,20 @@ impl Peer {
         tally.add_events(self.parked.iter().flat_map(|parked| &parked.1));
         tally.add_party(&self.party, self.rails.iter().flat_map(|rail| rail.session.lanes.iter()));
     }
+}
+
+/// The classic tie-break: a call is taken if we have no connection, or ours is not ready and
+/// the caller's name is lower. Beside a ready one it is taken only as a further rail, from
+/// another address or from a one-to-many caller, whose frames are on their way already.
+fn rail_for_call(rails: &[Rail], call: &Connection, is_caller_lower: bool) -> Option<usize> {
+    let is_committed = call.carrier == Carrier::SctpOneToMany;
+    let Some(ours) = rails[0].connections().next() else { return Some(0) };
+    if !ours.adopted {
+        return (is_committed || is_caller_lower).then_some(0);
+    }
+    let is_elsewhere =
+        ours.remote.map(|remote| remote.ip()) != call.remote.map(|remote| remote.ip());
+    let is_free =
+        |&number: &usize| rails.get(number).is_none_or(|rail| rail.connections().next().is_none());
+    (1..MAX_RAILS.into()).find(is_free).filter(|_| is_committed || is_elsewhere)
 }
