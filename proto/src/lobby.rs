@@ -13,7 +13,7 @@ use crate::out::links::{Gate, Owner};
 use crate::out::requests::{Exit, Loss, Out};
 use crate::shared::Shared;
 use crate::time::Time;
-use crate::wire::hello::PROBE;
+use crate::wire::hello::{JOIN, PROBE};
 use crate::wire::name::Name;
 use alloc::boxed::Box;
 use alloc::vec::Vec;
@@ -180,7 +180,11 @@ impl Lobby {
             Visitor::Farewell(conn) => out.close(conn, loss.exit),
             Visitor::Stranger(greeting) => {
                 let (remote, name) = (greeting.conn.remote, greeting.claim().map(|claim| claim.0));
-                let is_telling = greeting.heard_anything() || loss.fault == Fault::Unproven;
+                // Its dialler gives a join up whenever it has no more use for it.
+                let is_abandoned = loss.fault.is_resumable()
+                    && greeting.claim().is_some_and(|claim| claim.1 == Some(JOIN));
+                let is_telling =
+                    (greeting.heard_anything() && !is_abandoned) || loss.fault == Fault::Unproven;
                 let fault = greeting.lose(loss, out);
                 if is_telling && fault != Fault::Duplicate {
                     shared.inform(Event::Rejected { remote, name, fault });

@@ -8,6 +8,7 @@ use crate::router::Router;
 use crate::session::receive::Source;
 use crate::time::Time;
 use bytes::{Bytes, BytesMut};
+use core::fmt;
 
 /// After bulk bytes, only the next headers are read ahead, so that the next bulk bytes also go
 /// straight to their place.
@@ -16,7 +17,7 @@ const BULK_READ_AHEAD: usize = 256;
 const MOST_PINNED: u8 = 16;
 
 /// The buffers that reads leave behind.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub(crate) struct Inlet {
     spare: Option<BytesMut>,
     /// A driver's own buffers that were handed in since no batch was waiting.
@@ -59,7 +60,6 @@ impl Inlet {
 }
 
 /// Where the next read of a socket should go. If it is dropped, nothing was read.
-#[derive(Debug)]
 #[must_use]
 pub struct RecvBuf<'a> {
     router: &'a mut Router,
@@ -112,5 +112,12 @@ impl RecvBuf<'_> {
             Ok(buffer) => *self.buffer = Some(buffer),
             Err(pinned) => router.shared.cx.store.receive_pool.give(pinned),
         }
+    }
+}
+
+/// Leaves out the buffer, which still holds earlier messages.
+impl fmt::Debug for RecvBuf<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RecvBuf").field("direct", &self.direct).finish_non_exhaustive()
     }
 }

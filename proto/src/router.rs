@@ -22,8 +22,8 @@ use crate::time::Time;
 use crate::wire::card::Carrier;
 use alloc::boxed::Box;
 use alloc::vec::Vec;
+use core::fmt;
 
-#[derive(Debug)]
 pub(crate) struct Router {
     pub(crate) peers: Roster,
     pub(crate) lobby: Lobby,
@@ -298,8 +298,15 @@ impl Router {
         }
         self.see_off();
         for id in self.watchdog.wedged(now, &self.out.links) {
-            if self.out.links.get(id).is_some() {
-                self.lose(id, Loss::abort(Fault::TimedOut));
+            if let Some(entry) = self.out.links.get(id) {
+                self.lose(
+                    id,
+                    Loss::abort(if entry.misses_a_record {
+                        Fault::Damaged
+                    } else {
+                        Fault::TimedOut
+                    }),
+                );
             }
         }
         // A peer that polls more rarely than the lobby waits would never finish a handshake that it
@@ -350,7 +357,6 @@ impl Router {
         if !self.out.links[id].is_up {
             return Err(Stale);
         }
-        self.watchdog.heard(id, origin.partial, self.shared.now);
         while !input.is_empty()
             && let Some(entry) = self.out.links.get(id)
         {
@@ -372,6 +378,9 @@ impl Router {
             }
             self.settle();
         }
+        let is_unfinished =
+            self.out.links.get(id).is_some_and(|entry| origin.partial || entry.misses_a_record);
+        self.watchdog.heard(id, is_unfinished, self.shared.now);
         Ok(())
     }
 
@@ -467,5 +476,12 @@ impl Router {
         tally.owners.extend(self.probes.connections().map(|id| (id, Owner::Probes)));
         tally.alarms.extend(self.probes.alarms());
         tally.check(|id| self.peers.get(id).is_ok(), &self.shared, &self.out);
+    }
+}
+
+/// Leaves out what its parts hold: messages, and the keys of regions.
+impl fmt::Debug for Router {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Router").finish_non_exhaustive()
     }
 }

@@ -9,6 +9,8 @@ pub(crate) const LEAST_BURST: u64 = 16 << 10;
 const SECOND: u64 = 1_000_000;
 /// An acknowledgement may be delayed, and so may either process.
 const LEAST_PATIENCE: Duration = Duration::from_millis(15);
+/// A first round trip that is longer is taken to include computing.
+const LONGEST_FIRST: u32 = 1_250_000;
 /// A path that has carried nothing for this long may have become faster.
 const STALE: Duration = Duration::from_secs(1);
 
@@ -82,7 +84,7 @@ impl Gauge {
         let took =
             ((now.as_nanos() - since.as_nanos()) / 1000).clamp(1, u64::from(u32::MAX / 8)) as u32;
         if self.least == 0 {
-            (self.smoothed, self.variation, self.least) = (took, took / 2, took);
+            self.start_from(took.min(LONGEST_FIRST));
         }
         // A longer one is the peer computing, which says nothing of the link.
         let sample = took.min(self.smoothed.saturating_mul(4).saturating_add(50_000));
@@ -96,6 +98,20 @@ impl Gauge {
         if delivered >= LEAST_BURST / 2 && (rate > self.rate || is_queued) {
             self.rate = if self.rate == 0 { rate } else { self.rate.midpoint(rate) }.max(1);
         }
+    }
+
+    fn start_from(&mut self, round_trip: u32) {
+        (self.smoothed, self.variation, self.least) = (round_trip, round_trip / 2, round_trip);
+    }
+
+    /// Starts again from the kernel's round trip, and says so, if all of ours included computing.
+    pub(crate) fn correct(&mut self, kernels: Duration) -> bool {
+        let is_wrong = !kernels.is_zero()
+            && self.least_round_trip() > kernels.saturating_mul(2).saturating_add(LEAST_PATIENCE);
+        if is_wrong {
+            self.start_from((kernels.as_micros() as u32).max(1));
+        }
+        is_wrong
     }
 
     pub(crate) fn round_trip(&self) -> Option<Duration> {

@@ -9,7 +9,7 @@ use crate::connection::share::Share;
 use crate::connection::socket::Connection;
 use crate::connection::terms::Terms;
 use crate::connection::watch::{Silence, Watch};
-use crate::driving::Action;
+use crate::driving::{Action, Vitals};
 use crate::error::Fault;
 use crate::peer::scope::Scope;
 use crate::session::lanes::Lanes;
@@ -19,6 +19,7 @@ use crate::time::Time;
 use crate::wire::control::{PROMPT, SLICE_HEAD, Steer};
 use crate::wire::header::{ByteOrder, Header, kind};
 use alloc::boxed::Box;
+use core::time::Duration;
 
 /// A path beside others may have this much in flight, and twice what it has delivered.
 const FIRST_FLIGHT: u64 = 32 << 10;
@@ -44,6 +45,7 @@ pub(crate) struct Rivals<'a> {
     pub(crate) forecasts: &'a [Forecast],
     /// The path that plans is the session's oldest.
     pub(crate) is_first: bool,
+    pub(crate) take_all_bulk: bool,
 }
 
 impl Outlet {
@@ -108,6 +110,19 @@ impl Outlet {
             }
         }
         Ok(())
+    }
+
+    /// The error is how long its packets have gone unanswered, once that is too long.
+    pub(crate) fn inspected(
+        &mut self,
+        vitals: Vitals,
+        conn: &Connection,
+        scope: &mut Scope<'_>,
+    ) -> Result<(), Duration> {
+        if self.gauge.correct(vitals.round_trip) {
+            self.tune(conn, scope);
+        }
+        self.watch.inspected(vitals, scope.shared)
     }
 
     /// Fits the kernel's queue or timers to the measurements, when they have moved by half.
@@ -201,6 +216,7 @@ impl Outlet {
             if next.start < outbound.planned { len } else { len.max((next.end - next.start) / 2) };
         let ours = self.forecast(rivals.is_first, now).arrival(len);
         self.is_sound()
+            && !(rivals.take_all_bulk && others > len)
             && self.flight.used() < FIRST_FLIGHT + 2 * self.flight.counts()[1]
             && rivals.forecasts.iter().all(|rival| ours <= rival.arrival(others))
     }

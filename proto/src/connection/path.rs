@@ -103,10 +103,12 @@ impl Path {
     ) -> Result<Opened<'a>, Loss> {
         let before = input.len();
         let opened = if !self.conn.accepts(stamp) {
+            // Left over from before a restart, or altered; only a seal rules out the first.
             *input = &[];
-            Ok(Opened::Clear(&[]))
+            if self.conn.is_sealed() { Err(Fault::Damaged) } else { Ok(Opened::Clear(&[])) }
         } else if self.conn.is_sealed() {
             let record = self.conn.unseal(input, &mut scope.shared.cx.store.receive_pool);
+            scope.out.links[self.conn.id].misses_a_record = self.conn.misses_a_record();
             record.map(|record| record.map_or(Opened::Clear(&[]), Opened::Record))
         } else {
             Ok(Opened::Clear(core::mem::take(input)))
@@ -249,13 +251,18 @@ impl Path {
     }
 
     /// What its loss means. Replaying a bad frame would not help, and the classic wire cannot replay.
-    pub(crate) fn judge(&self, fault: Fault, lanes: &Lanes) -> (Fault, Result<(), Ending>) {
+    pub(crate) fn judge(
+        &self,
+        Loss { fault, exit }: Loss,
+        lanes: &Lanes,
+    ) -> (Fault, Result<(), Ending>) {
         let (fault, can_resume) = match &self.protocol {
             Protocol::Native(native) => {
                 {
                     // Until its window comes, the other side may yet refuse a join, which ends only that.
-                    let is_joining =
-                        native.outlet.share.is_some() && !native.outlet.flight.is_open();
+                    let is_joining = native.outlet.share.is_some()
+                        && !native.outlet.flight.is_open()
+                        && !matches!(exit, Exit::Refuse(_));
                     (
                         fault.at(native.is_mid_frame() || self.conn.is_mid_record()),
                         fault.is_resumable() || !native.is_ready || is_joining,

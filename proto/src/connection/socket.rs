@@ -88,6 +88,12 @@ impl Connection {
             .map_or(Ok(None), |keys| keys.1.open(input, pool).map_err(|_| Fault::Damaged))
     }
 
+    /// Whether a sealed record has been overtaken, and has not come yet.
+    #[inline]
+    pub(crate) fn misses_a_record(&self) -> bool {
+        self.keys.as_ref().is_some_and(|keys| keys.1.has_gaps())
+    }
+
     pub(crate) fn is_mid_record(&self) -> bool {
         self.keys.as_ref().is_some_and(|keys| keys.1.is_mid_record())
     }

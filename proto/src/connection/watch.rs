@@ -97,7 +97,7 @@ impl Watch {
             }
         }
         let is_check_due = self.next_check.take_if(|at| *at <= now).is_some();
-        (is_overdue, shared.host.inspects && (is_overdue || is_check_due))
+        (is_overdue, is_overdue || is_check_due)
     }
 
     /// The error is how long its packets have gone unanswered, once that is too long.

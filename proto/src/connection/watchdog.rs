@@ -1,4 +1,4 @@
-//! Finds SCTP records that stop halfway.
+//! Finds SCTP records that stop halfway, and sealed ones that never come although later ones have.
 //!
 //! A peer that restarts in mid-record wedges its association: the kernel holds back all that
 //! follows, even the restart.

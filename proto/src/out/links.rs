@@ -47,6 +47,8 @@ pub(crate) struct Entry {
     pub(crate) is_up: bool,
     /// The carrier's last word on an address was bad, which tells a time-out from a bare abort.
     pub(crate) is_failing: bool,
+    /// A later sealed record has come, and this one not yet.
+    pub(crate) misses_a_record: bool,
     /// It counts against `peel_off`.
     peeled: bool,
     scheduled: bool,
@@ -116,6 +118,7 @@ impl Links {
                 gate: Gate::Open,
                 is_up: false,
                 is_failing: false,
+                misses_a_record: false,
                 peeled: false,
                 scheduled: false,
                 stopped: false,

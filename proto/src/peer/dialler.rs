@@ -3,7 +3,7 @@
 use crate::connection::greeting::{Greeting, Progress, Proof};
 use crate::connection::socket::Connection;
 use crate::connection::terms::Intent;
-use crate::driving::{Action, LinkInfo};
+use crate::driving::LinkInfo;
 use crate::error::{Attempt, Fault};
 use crate::ids::ConnId;
 use crate::out::links::{Owner, Route};
@@ -158,8 +158,8 @@ impl Dialler {
             if !dial.is_up() {
                 let id = dial.greeting.conn.id;
                 self.lose(id, Loss::abort(Fault::TimedOut), scope);
-            } else if scope.shared.host.inspects {
-                scope.out.links.ask(Action::Inspect(scope.out.links[dial.greeting.conn.id].link));
+            } else {
+                scope.inspect(dial.greeting.conn.id);
             }
         }
     }

@@ -1,6 +1,6 @@
 //! Opens further paths for a session, when it has a backlog or its paths are suspect.
 
-use crate::connection::greeting::Greeting;
+use crate::connection::greeting::{Greeting, Progress};
 use crate::connection::outlet::Outlet;
 use crate::connection::path::Path;
 use crate::connection::socket::Connection;
@@ -35,7 +35,9 @@ const GROWTH: usize = 3;
 struct Join {
     greeting: Greeting,
     route: Route,
-    deadline: Time,
+    /// When to give it up, or once it is up, to ask whether its hello has arrived. After that it
+    /// is kept, as the peer may be computing.
+    deadline: Option<Time>,
 }
 
 #[derive(Debug)]
@@ -88,7 +90,7 @@ impl Joiner {
     }
 
     pub(crate) fn deadline(&self) -> Option<Time> {
-        self.joins.iter().map(|join| join.deadline).min()
+        self.joins.iter().filter_map(|join| join.deadline).min()
     }
 
     /// Whether it has nothing under way and nothing to remember.
@@ -167,7 +169,7 @@ impl Joiner {
             now + scope.shared.config.dial_timeout().max(4 * round_trip.unwrap_or_default());
         for _ in 0..count.min(spare) {
             let greeting = Greeting::dial(Owner::Peer(scope.party.id), route, scope.out);
-            self.joins.push(Join { greeting, route: route.clone(), deadline });
+            self.joins.push(Join { greeting, route: route.clone(), deadline: Some(deadline) });
         }
         count.min(spare)
     }
@@ -181,25 +183,29 @@ impl Joiner {
     ) {
         let index = self.index_of(id);
         let join = &mut self.joins[index];
-        join.deadline = scope.shared.now + scope.profile.timeout;
+        join.deadline = Some(scope.shared.now + scope.shared.config.dial_timeout());
         join.greeting.come_up(info, scope.shared, scope.out);
         let intent = Intent { rail: JOIN, session: session.id, needs_seal: session.is_sealed };
         join.greeting.introduce(scope.party.name, intent, scope.shared, scope.out);
     }
 
-    fn finish(&mut self, id: ConnId, has_worked: bool, scope: &Scope<'_>) -> Greeting {
+    fn finish(&mut self, id: ConnId, has_worked: bool, scope: &mut Scope<'_>) -> Greeting {
         let Join { greeting, route, .. } = self.joins.remove(self.index_of(id));
         let earlier = self.rests.extract_if(.., |rest| rest.route == route).next();
         let length = match earlier.map_or(FIRST_REST, |rest| rest.length) {
             _ if has_worked || scope.has_lost(route.remote[0]) => FIRST_REST,
             length => (2 * length).min(LONGEST_REST),
         };
-        self.rests.push(Rest { route, until: scope.shared.now + length, length });
+        self.rests.push(Rest {
+            route,
+            until: scope.shared.now + scope.shared.jitter(length),
+            length,
+        });
         greeting
     }
 
     /// Gives up a proven join, for the rail to adopt.
-    pub(crate) fn release(&mut self, id: ConnId, scope: &Scope<'_>) -> Connection {
+    pub(crate) fn release(&mut self, id: ConnId, scope: &mut Scope<'_>) -> Connection {
         self.finish(id, true, scope).conn
     }
 
@@ -208,8 +214,18 @@ impl Joiner {
     }
 
     pub(crate) fn expire(&mut self, scope: &mut Scope<'_>) {
-        while let Some(join) = self.joins.iter().find(|join| join.deadline <= scope.shared.now) {
-            self.lose(join.greeting.conn.id, Loss::abort(Fault::TimedOut), scope);
+        while let Some(join) = self
+            .joins
+            .iter_mut()
+            .find(|join| join.deadline.is_some_and(|at| at <= scope.shared.now))
+        {
+            join.deadline = None;
+            let id = join.greeting.conn.id;
+            if join.greeting.progress() == Progress::Dialling {
+                self.lose(id, Loss::abort(Fault::TimedOut), scope);
+            } else {
+                scope.inspect(id);
+            }
         }
     }
 

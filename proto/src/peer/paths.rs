@@ -5,7 +5,6 @@ use crate::connection::handshake::Proven;
 use crate::connection::outlet::{Outlet, Rivals};
 use crate::connection::path::Path;
 use crate::connection::share::Share;
-use crate::driving::Action;
 use crate::ids::ConnId;
 use crate::out::links::{Gate, Links};
 use crate::out::requests::Exit;
@@ -14,6 +13,7 @@ use crate::session::lanes::Lanes;
 use crate::session::state::Session;
 use crate::shared::Shared;
 use crate::time::Time;
+use crate::wire::card::Carrier;
 use crate::wire::control::Steer;
 use crate::wire::lane::WireLane;
 use alloc::boxed::Box;
@@ -23,6 +23,8 @@ use smallvec::SmallVec;
 
 /// A further path that has carried no slice for this long is closed.
 const IDLE: Duration = Duration::from_secs(5);
+
+const SHORT_LINK: Duration = Duration::from_millis(5);
 
 /// The oldest first.
 #[derive(Debug, Default)]
@@ -167,14 +169,33 @@ impl Paths {
         }
     }
 
-    /// The one that has waited longest for an answer, or else the newest.
-    pub(crate) fn most_silent(&self) -> usize {
-        let rank = |&index: &usize| {
-            self[index].outlet().map(|it| {
-                (it.watch.is_suspect(), it.silence().map(|it| core::cmp::Reverse(it.since)))
-            })
+    /// The one that a join replaces, if there are too many: that which has waited longest for an
+    /// answer. Among sound ones the lower name chooses, or each side could close another.
+    pub(crate) fn surplus(&self, we_are_lower: bool) -> Option<usize> {
+        let is_suspect =
+            |index: usize| self[index].outlet().is_some_and(|it| it.watch.is_suspect());
+        let waits_since = |index: usize| {
+            self[index].outlet().and_then(Outlet::silence).map(|it| core::cmp::Reverse(it.since))
         };
-        (0..self.len()).max_by_key(rank).expect("there is a path")
+        let index = (0..self.len()).max_by_key(|&index| (is_suspect(index), waits_since(index)))?;
+        let most = if we_are_lower || is_suspect(index) { self.most() } else { 2 * self.most() };
+        (self.len() >= most).then_some(index)
+    }
+
+    /// SCTP costs several times TCP's processor time for each byte, and on a short link that is the
+    /// limit. So there it leaves bulk to a TCP path beside it.
+    fn yields_bulk(&self, path: &Path) -> bool {
+        let ip = |path: &Path| path.conn.remote.map(|remote| remote.ip().to_canonical());
+        let is_short = |outlet: &Outlet| {
+            outlet.is_sound()
+                && (Duration::from_nanos(1)..SHORT_LINK).contains(&outlet.gauge.least_round_trip())
+        };
+        let relieves = |other: &Path| {
+            other.conn.carrier == Carrier::Tcp
+                && ip(other) == ip(path)
+                && other.outlet().is_some_and(is_short)
+        };
+        path.conn.carrier.is_sctp() && self.iter().any(relieves)
     }
 
     /// Returns whether the path has a write.
@@ -196,13 +217,18 @@ impl Paths {
                     && (outlet.flight.used() > 0 || scope.out.links.is_writable(path.conn.id))
             };
             path.outlet()
-                .filter(|_| other != index)
+                .filter(|_| other != index && !self.yields_bulk(path))
                 .filter(is_able)
                 .map(|outlet| outlet.forecast(other == 0, scope.shared.now))
         };
         let forecasts: SmallVec<[Forecast; 16]> =
             self.iter().enumerate().filter_map(rival).collect();
-        self[index].prepare(session, Rivals { forecasts: &forecasts, is_first: index == 0 }, scope)
+        let rivals = Rivals {
+            forecasts: &forecasts,
+            is_first: index == 0,
+            take_all_bulk: self.yields_bulk(&self[index]),
+        };
+        self[index].prepare(session, rivals, scope)
     }
 
     /// Has the bytes of suspect paths sent again, once there is a sound one.
@@ -237,7 +263,7 @@ impl Paths {
                 outlet.watch.look(outlet.silence(), rival, scope.shared);
             is_any_overdue |= is_overdue && !outlet.watch.is_suspect();
             if asks_kernel {
-                scope.out.links.ask(Action::Inspect(scope.out.links[conn.id].link));
+                scope.inspect(conn.id);
             }
         }
         for (outlet, conn) in self

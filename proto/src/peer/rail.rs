@@ -104,7 +104,14 @@ impl Rail {
         avoid: [Option<IpAddr>; 2],
         scope: &Scope<'_>,
     ) -> Box<Dialler> {
-        Dialler::new(self.number, &self.session, self.stall.spent, wait, avoid, scope)
+        Dialler::new(
+            self.number,
+            &self.session,
+            self.stall.spent(&self.session.lanes),
+            wait,
+            avoid,
+            scope,
+        )
     }
 
     /// For a connection that is neither a path nor a join.
@@ -233,7 +240,7 @@ impl Rail {
         };
         let verdict = self.paths[index]
             .outlet_mut()
-            .map_or(Ok(()), |(outlet, _)| outlet.watch.inspected(vitals, scope.shared));
+            .map_or(Ok(()), |(outlet, conn)| outlet.inspected(vitals, conn, scope));
         if let Err(waited) = verdict {
             return self.lose_path(index, Loss::abort(Fault::TimedOut), waited, scope);
         }
@@ -352,10 +359,8 @@ impl Rail {
             scope.party.counters.reconnects += 1;
             return self.become_ready(true, scope);
         }
-        if self.paths.len() >= self.paths.most() {
-            self.paths
-                .remove(self.paths.most_silent(), &mut self.session, scope)
-                .close(Exit::Abort, scope);
+        if let Some(index) = self.paths.surplus(scope.we_are_lower()) {
+            self.paths.remove(index, &mut self.session, scope).close(Exit::Abort, scope);
         }
         path.settle_socket(scope);
         scope.reached(path.conn.remote);
@@ -379,11 +384,9 @@ impl Rail {
     fn become_ready(&mut self, resumed: bool, scope: &mut Scope<'_>) {
         let left =
             self.dialler.take().map_or(scope.profile.timeout, |dialler| dialler.outage.time_left());
-        self.stall.spent = if resumed && !self.stall.spent.is_zero() {
-            scope.profile.timeout.saturating_sub(left)
-        } else {
-            Duration::ZERO
-        };
+        let spent =
+            if resumed { scope.profile.timeout.saturating_sub(left) } else { Duration::ZERO };
+        self.stall.note_handshake(spent, &self.session.lanes);
         self.insisted = false;
         self.life.handle(Signal::Ready);
         self.adoption = scope.shared.count_adoption();
@@ -449,7 +452,11 @@ impl Rail {
         }
         match self.greeting(id).read(stamp, input, scope.shared, scope.out) {
             Ok(proof) => self.follow_dial(id, proof, scope),
-            Err(loss) => self.lose(id, loss, scope),
+            Err(loss) => {
+                scope.party.counters.rejected_records +=
+                    u64::from(matches!(loss.exit, Exit::Refuse(Fault::Damaged)));
+                self.lose(id, loss, scope)
+            }
         }
     }
 
@@ -528,7 +535,7 @@ impl Rail {
         wasted: Duration,
         scope: &mut Scope<'_>,
     ) -> Continues {
-        let (fault, outcome) = self.paths[index].judge(loss.fault, &self.session.lanes);
+        let (fault, outcome) = self.paths[index].judge(loss, &self.session.lanes);
         let path = self.paths.remove(index, &mut self.session, scope);
         let (was_ready, local, remote) = (path.is_ready(), path.conn.local, path.conn.remote);
         path.close(loss.exit, scope);
@@ -542,8 +549,7 @@ impl Rail {
         }
         let is_awaiting = fault == Fault::Damaged || self.session.lanes.backlog() > 0;
         if self.stall.note_loss(wasted, &self.session.lanes, is_awaiting, scope.shared.now)
-            && !wasted.is_zero()
-            && self.stall.spent >= scope.profile.timeout
+            && self.stall.spent(&self.session.lanes) >= scope.profile.timeout
         {
             return Err(Ending::Failed(Cause::Broken(if fault == Fault::TimedOut {
                 Fault::Stalled

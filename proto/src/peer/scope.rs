@@ -1,8 +1,9 @@
 //! What a peer's rails, dialler and paths work with.
 
-use crate::driving::PathState;
+use crate::driving::{Action, PathState};
 use crate::error::Fault;
 use crate::event::{Event, PeerChange};
+use crate::ids::ConnId;
 use crate::out::requests::Out;
 use crate::out::timers::Timer;
 use crate::peer::contact::Contact;
@@ -125,6 +126,12 @@ impl Scope<'_> {
     pub(crate) fn has_lost(&self, address: SocketAddr) -> bool {
         let address = self.profile.contact.listed(address);
         self.profile.addresses.iter().any(|&known| known.0 == address && known.1 != PathState::Up)
+    }
+
+    pub(crate) fn inspect(&mut self, id: ConnId) {
+        if self.shared.host.inspects {
+            self.out.links.ask(Action::Inspect(self.out.links[id].link));
+        }
     }
 
     pub(crate) fn wake_by(&mut self, due: Time) {

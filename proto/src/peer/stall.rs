@@ -10,12 +10,16 @@ pub(crate) struct Stall {
     progress: u64,
     last_loss: Time,
     /// The part of `peer_timeout` that has passed since bytes last got through.
-    pub(crate) spent: Duration,
+    spent: Duration,
 }
 
 impl Stall {
+    pub(crate) fn spent(&self, lanes: &Lanes) -> Duration {
+        if lanes.progress() == self.progress { self.spent } else { Duration::ZERO }
+    }
+
     /// A path was lost, after failing to carry data for `wasted`. Returns whether the one before
-    /// was lost with no progress since.
+    /// failed too, with no progress since.
     pub(crate) fn note_loss(
         &mut self,
         wasted: Duration,
@@ -23,18 +27,16 @@ impl Stall {
         is_awaiting: bool,
         now: Time,
     ) -> bool {
-        let is_repeat = core::mem::replace(&mut self.progress, lanes.progress()) == self.progress
-            && is_awaiting
-            && !self.spent.is_zero();
+        let before = if is_awaiting { self.spent(lanes) } else { Duration::ZERO };
         // Paths that fail side by side waste the same time.
-        let apart = now.since(core::mem::replace(&mut self.last_loss, now));
-        self.spent = if is_repeat {
-            self.spent + wasted.min(apart)
-        } else if wasted.is_zero() {
-            wasted
-        } else {
-            wasted.min(apart).max(Duration::from_nanos(1))
-        };
-        is_repeat
+        let apart = now.since(self.last_loss).max(Duration::from_nanos(1));
+        let spent = if is_awaiting { before + wasted.min(apart) } else { Duration::ZERO };
+        *self = Stall { progress: lanes.progress(), last_loss: now, spent };
+        !before.is_zero() && !wasted.is_zero()
+    }
+
+    /// A handshake has passed when `spent` had been used. That counts only if data had failed.
+    pub(crate) fn note_handshake(&mut self, spent: Duration, lanes: &Lanes) {
+        self.spent = if self.spent(lanes).is_zero() { Duration::ZERO } else { spent };
     }
 }

@@ -265,6 +265,9 @@ impl Peer {
     ) -> Result<usize, Fault> {
         let number = match proof {
             Proof::Native(_) if proof.is_for(JOIN) => 0,
+            Proof::Native(proven) if proven.hello.rail > 0 && self.first().session.is_sealed => {
+                return Err(Fault::Unsealed);
+            }
             Proof::Native(proven) => proven.hello.rail.into(),
             Proof::Classic(..) => {
                 rail_for_call(&self.rails, conn, self.party.name < shared.card.name)

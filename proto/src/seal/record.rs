@@ -265,6 +265,11 @@ impl Opener {
         }
     }
 
+    #[inline]
+    pub(crate) fn has_gaps(&self) -> bool {
+        self.replay.has_gaps()
+    }
+
     /// Whether part of a record has come, so that the input may not end here.
     pub(crate) fn is_mid_record(&self) -> bool {
         matches!(self.stage, Stage::Header { filled: 1.., .. } | Stage::Body { .. })

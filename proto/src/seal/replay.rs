@@ -18,6 +18,11 @@ pub(super) struct ReplayGuard {
 }
 
 impl ReplayGuard {
+    #[inline]
+    pub(super) fn has_gaps(&self) -> bool {
+        !self.gaps.is_empty()
+    }
+
     pub(super) fn new(ordered: bool) -> ReplayGuard {
         ReplayGuard { ordered, next: 0, gaps: VecDeque::new() }
     }

@@ -17,6 +17,7 @@ pub(crate) const GRANTED: u8 = 2;
 pub(super) const SHORT_BODY: Fault = Fault::Malformed("the body is too short");
 /// A `SLICE`'s offset and acknowledgement.
 pub(crate) const SLICE_HEAD: usize = 16;
+const PROOF_LEN: u64 = 32;
 const COUNT_LEN: usize = 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -161,6 +162,10 @@ impl<'a> Control<'a> {
 pub(crate) fn head_len(header: Header) -> Result<usize, Fault> {
     match header.kind {
         kind::DATA => Ok(0),
+        // The other side may think itself done, so a damaged length must not be waited for.
+        kind::PROOF if header.size != PROOF_LEN => {
+            Err(Fault::Malformed("a proof of the wrong length"))
+        }
         kind::SLICE if header.size >= SLICE_HEAD as u64 => Ok(SLICE_HEAD),
         kind::SLICE => Err(SHORT_BODY),
         kind::HELLO..=kind::RETIRE if header.size <= MAX_BODY => Ok(header.size as usize),

@@ -156,4 +156,55 @@ fn a_path_that_damages_all_data_ends_in_an_error_that_says_so() {
 #[test]
 fn no_key_shows_in_debug_output() {
     assert_eq!(format!("{:?}", Auth::key("secret")), "Auth { .. }");
+    let mut net = Net::new(2, &[]);
+    net.send(0, 1, b"connect").unwrap();
+    net.settle();
+    net.nodes[0].register(Box::new(vec![0; 8]), Rights::ALL);
+    net.send(0, 1, SECRET).unwrap();
+    let node = &mut net.nodes[0];
+    let shown = [
+        format!("{:?}", node.poll_transmit().unwrap()),
+        format!("{:?}", node.recv_buf(io::Socket::Shared)),
+    ];
+    assert!(shown.iter().all(|text| text.len() < 400 && !text.contains("key")), "{shown:?}");
+}
+
+#[test]
+fn a_record_that_is_swallowed_or_restamped_ends_its_path_and_comes_again() {
+    for (settings, is_swallowed) in CARRIERS.into_iter().flat_map(|it| [(it, false), (it, true)]) {
+        let mut net = Net::new(2, settings);
+        net.send(0, 1, b"connect").unwrap();
+        net.settle();
+        let mut is_due = true;
+        net.tamper = Some(Box::new(move |write| match std::mem::take(&mut is_due) {
+            true if is_swallowed => vec![],
+            true => vec![Write { stamp: write.stamp ^ 1, ..write }],
+            false => vec![write],
+        }));
+        for message in [b"first", b"later"] {
+            net.send(0, 1, message).unwrap();
+            net.settle();
+        }
+        net.run(Duration::from_secs(10));
+        assert_eq!(
+            net.nodes[1].messages()[1..],
+            [(0, 1, b"first".to_vec()), (0, 1, b"later".to_vec())]
+        );
+    }
+}
+
+#[test]
+fn a_proof_whose_length_is_damaged_is_not_waited_for() {
+    let mut net = Net::new(2, &[]);
+    let mut is_due = true;
+    net.tamper = Some(Box::new(move |mut write: Write| {
+        if write.from.node == 0 && std::mem::take(&mut is_due) {
+            let proof = write.bytes.len() - 48;
+            write.bytes[proof + 14] ^= 2;
+        }
+        vec![write]
+    }));
+    net.send(1, 0, SECRET).unwrap();
+    net.settle();
+    assert_eq!(net.nodes[1].sent(), [Ok(())]);
 }
