@@ -328,12 +328,10 @@ impl Dialler {
         self.introduce(index, scope)
     }
 
-    /// A dial that was mute has spoken, so it is counted on again.
+    /// A dial has spoken, so it is counted on afresh.
     pub(crate) fn heard(&mut self, id: ConnId, scope: &Scope<'_>) {
         let index = self.index_of(id);
-        self.dials[index]
-            .deadline
-            .get_or_insert(scope.shared.now + scope.shared.config.dial_timeout());
+        self.dials[index].deadline = Some(scope.shared.now + scope.shared.config.dial_timeout());
     }
 
     /// Gives up a proven dial, for the rail to adopt.

@@ -183,10 +183,15 @@ impl Joiner {
     ) {
         let index = self.index_of(id);
         let join = &mut self.joins[index];
-        join.deadline = Some(scope.shared.now + scope.shared.config.dial_timeout());
         join.greeting.come_up(info, scope.shared, scope.out);
         let intent = Intent { rail: JOIN, session: session.id, needs_seal: session.is_sealed };
         join.greeting.introduce(scope.party.name, intent, scope.shared, scope.out);
+        self.heard(id, scope);
+    }
+
+    pub(crate) fn heard(&mut self, id: ConnId, scope: &Scope<'_>) {
+        let index = self.index_of(id);
+        self.joins[index].deadline = Some(scope.shared.now + scope.shared.config.dial_timeout());
     }
 
     fn finish(&mut self, id: ConnId, has_worked: bool, scope: &mut Scope<'_>) -> Greeting {

@@ -231,7 +231,7 @@ impl Rail {
         scope: &mut Scope<'_>,
     ) -> Continues {
         let Some(index) = self.paths.find(id) else {
-            // Its hello has had the whole of `dial_timeout`.
+            // What it last wrote has had the whole of `dial_timeout`.
             return if vitals.is_waiting {
                 self.lose(id, Loss::abort(Fault::TimedOut), scope)
             } else {
@@ -353,7 +353,6 @@ impl Rail {
 
     /// A join may also come after the last path has gone here, and then resumes the session.
     fn join(&mut self, mut path: Path, scope: &mut Scope<'_>) {
-        self.session.confirmed = true;
         if self.paths.is_empty() {
             self.replace_paths(path, scope);
             scope.party.counters.reconnects += 1;
@@ -447,7 +446,9 @@ impl Rail {
         input: &mut &[u8],
         scope: &mut Scope<'_>,
     ) -> Continues {
-        if !self.is_join(id) {
+        if self.is_join(id) {
+            self.joiner.iter_mut().for_each(|joiner| joiner.heard(id, scope));
+        } else {
             self.dialler().heard(id, scope);
         }
         match self.greeting(id).read(stamp, input, scope.shared, scope.out) {
