@@ -5,7 +5,7 @@
 //! simulator (the `sim` feature). A node talks only to other nodes, not to bare drivers.
 //!
 //! ```
-#![doc = include_str!("../examples/hello.rs")]
+#![doc = include_str!("../examples/hello_async.rs")]
 //! ```
 #![deny(unsafe_code)]
 

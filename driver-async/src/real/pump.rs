@@ -8,6 +8,7 @@ use crate::state::Phase;
 use crate::sys;
 use sctp_btl_driver::{Driver, Readiness};
 use sctp_btl_proto::Time;
+use sctp_btl_proto::io::Input;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::pin::{Pin, pin};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -18,6 +19,10 @@ use std::{future, io};
 use tokio::io::unix::AsyncFd;
 use tokio::runtime::Handle;
 use tokio::time::{Instant, Sleep};
+
+/// After a turn, other tasks get this many chances to send something that an acknowledgement can
+/// travel with.
+const YIELDS: u8 = 6;
 
 /// Whether a node could use a pump and has none.
 pub(super) struct Vacancy(Arc<AtomicBool>);
@@ -58,7 +63,7 @@ async fn run<R: Readiness>(progress: Weak<Progress<Station<R>>>, mut post: Post)
         None => return,
     };
     post.0 = vacancy;
-    let mut pump = Pump { epoll, timer, wakes: Some(Time::ZERO), has_turned: true };
+    let mut pump = Pump { epoll, timer, wakes: Some(Time::ZERO), has_turned: true, yields: 0 };
     future::poll_fn(|cx| progress.upgrade().map_or(Poll::Ready(()), |it| pump.poll(&it, cx))).await;
 }
 
@@ -73,6 +78,7 @@ struct Pump<'a> {
     /// When the timer fires, on the driver's clock. It is moved only to be sooner.
     wakes: Option<Time>,
     has_turned: bool,
+    yields: u8,
 }
 
 impl Pump<'_> {
@@ -93,16 +99,26 @@ impl Pump<'_> {
         let mut guard = progress.lock();
         guard.keep_driving();
         guard.pump = None;
+        if self.yields > 0 && !is_ready && !guard.driver.transport().has_output() {
+            self.yields -= 1;
+            cx.waker().wake_by_ref();
+            return Poll::Pending;
+        }
+        self.yields = 0;
         guard.flush();
         // The runtime tells only of new readiness, and a turn may have left some.
         let is_left = self.has_turned && !is_ready && sys::is_readable(self.epoll.as_raw_fd());
         self.has_turned = is_ready || is_left;
         if self.has_turned {
             guard.turn();
-            // The tasks that this woke run first, and what they send is flushed before the check.
+            self.yields = YIELDS;
             cx.waker().wake_by_ref();
             return Poll::Pending;
         }
+        // Acknowledging now spares a short timer, which costs more than a message does.
+        let now = guard.driver.now();
+        let _ = guard.driver.transport().handle(now, Input::Idle);
+        guard.flush();
         if guard.driver.transport().has_output() {
             cx.waker().wake_by_ref();
             return Poll::Pending;
@@ -110,7 +126,6 @@ impl Pump<'_> {
         if guard.state.phase == Phase::Closed && guard.state.deadline().is_none() {
             return Poll::Ready(());
         }
-        let now = guard.driver.now();
         let due = rest(&mut *guard).map(|limit| now + limit);
         if let Some(due) = due.filter(|&due| self.wakes.is_none_or(|wakes| due < wakes)) {
             self.wakes = Some(due);

@@ -28,6 +28,9 @@ everywhere! {
     close_delivers_what_was_sent_and_ends_all_waits super::DEFAULT,
 }
 
+/// A window, and as much again for framing, seals and what a reset sends twice.
+const AFTER_A_DROP: u64 = 2 * (64 << 10);
+
 const SIZES: [usize; 7] = [0, 1, 20_000, 5_000, 70_000, (1 << 20) + 1, 3];
 
 async fn messages_of_any_size_keep_their_order(Pair { a, b, to_b, .. }: Pair) {
@@ -112,7 +115,7 @@ async fn a_dropped_call_stops_its_reply_within_a_window(Pair { a, b, to_b, .. }:
     join(to_b.call("more"), echo_once(&b)).await.0.unwrap();
     a.sleep(Duration::from_millis(50)).await;
     let after = bytes_received(&a) - before;
-    assert!(after < 70 << 10, "{after} bytes came after the drop");
+    assert!(after < AFTER_A_DROP, "{after} bytes came after the drop");
 }
 
 async fn a_dropped_call_stops_its_request_and_tells_the_server(Pair { a, b, to_b, .. }: Pair) {
@@ -132,7 +135,7 @@ async fn a_dropped_call_stops_its_request_and_tells_the_server(Pair { a, b, to_b
     assert_eq!(join(to_b.call("next"), echo_once(&b)).await.0.unwrap(), "next");
     a.sleep(Duration::from_millis(50)).await;
     let after = bytes_received(&b) - before;
-    assert!(after < 70 << 10, "{after} bytes came after the drop");
+    assert!(after < AFTER_A_DROP, "{after} bytes came after the drop");
 }
 
 async fn a_stream_that_is_not_read_holds_up_only_itself(Pair { b, to_b, .. }: Pair) {
@@ -163,7 +166,7 @@ async fn regions_serve_peers_and_their_owner(Pair { b, to_b, .. }: Pair) {
         let region = b.register(vec![0u8; LEN as usize], Rights::ALL);
         let (key, data) = (region.key(), pattern(LEN as usize - 8));
         assert_eq!(peer.put(key, 9, data.clone()).await, Err(refused(Refusal::OutOfBounds)));
-        assert!(region.with(|bytes| bytes.iter().all(|&byte| byte == 0)).unwrap());
+        assert!(region.with(|bytes| *bytes == [0; LEN as usize]).unwrap());
         peer.put(key, 8, data.clone()).await.unwrap();
         assert!(peer.get(key, Span::new(8, LEN - 8)).await.unwrap() == data);
         assert_eq!(peer.get_into(key, 9, vec![0u8; 3]).await.unwrap(), data[1..4]);

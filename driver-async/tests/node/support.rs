@@ -5,6 +5,7 @@ use sctp_btl_async::{Auth, Bytes, Call, Config, Incoming, Message, Name, Node, P
 use sctp_btl_driver::{Driver, Readiness};
 use sctp_btl_epoll::Epoll;
 use sctp_btl_poll::Poll;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 /// Only a test that would hang reaches it.
@@ -96,7 +97,8 @@ where
 }
 
 pub(crate) fn pattern(len: usize) -> Bytes {
-    (0..len).map(|at| ((at + len) % 251) as u8).collect::<Vec<u8>>().into()
+    static ALL: LazyLock<Vec<u8>> = LazyLock::new(|| Vec::from_iter(0..251).repeat(40_000));
+    Bytes::from_static(&ALL[len % 251..][..len])
 }
 
 pub(crate) async fn next_message(node: &Node) -> Message {
