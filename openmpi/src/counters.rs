@@ -2,56 +2,77 @@
 
 use crate::engine::Engine;
 use sctp_btl_epoll::{Carrier, PeerStatus};
+use std::collections::BTreeMap;
+
+/// Stands for an interface's name where the kernel chooses the link.
+const ANY_LINK: &str = "one_to_many";
+
+const STALLED: (&str, &str) = ("stalled_ms", "Milliseconds in which some peer had no working link");
+const LINK_SENT: (&str, &str) = ("link_bytes_sent", "Bytes written to this link");
+const LINK_RECEIVED: (&str, &str) = ("link_bytes_received", "Bytes read from this link");
+
+/// A name, a description, and what each peer adds.
+type Sum = (&'static str, &'static str, fn(&PeerStatus) -> u64);
+
+const LEVELS: [Sum; 3] = [
+    ("sctp_peers", "Peers connected over SCTP", |it| {
+        it.carrier.is_some_and(Carrier::is_sctp).into()
+    }),
+    ("tcp_peers", "Peers connected over TCP", |it| (it.carrier == Some(Carrier::Tcp)).into()),
+    ("sealed_peers", "Peers whose traffic is encrypted", |it| it.sealed.into()),
+];
+
+const TOTALS: [Sum; 3] = [
+    ("bytes_sent", "Bytes of messages, puts and gets sent", |it| it.counters.bytes_sent),
+    ("bytes_received", "Bytes of messages, puts and gets received", |it| {
+        it.counters.bytes_received
+    }),
+    ("reconnects", "Lost connections that were resumed", |it| it.counters.reconnects),
+];
 
 #[derive(Debug)]
 pub(crate) struct Counter {
-    pub(crate) name: &'static str,
+    pub(crate) name: String,
     pub(crate) help: &'static str,
     /// It tells how things are now, and may fall.
     pub(crate) is_level: bool,
-    source: Source,
 }
 
-#[derive(Debug)]
-enum Source {
-    SumOverPeers(fn(&PeerStatus) -> u64),
-    Stalls,
+pub(crate) fn list(interfaces: impl IntoIterator<Item = String>) -> Vec<Counter> {
+    let counter = |name: &str, help, is_level| Counter { name: name.into(), help, is_level };
+    let mut all = Vec::from(LEVELS.map(|(name, help, _)| counter(name, help, true)));
+    all.extend(TOTALS.map(|(name, help, _)| counter(name, help, false)));
+    all.push(counter(STALLED.0, STALLED.1, false));
+    for link in interfaces.into_iter().chain([ANY_LINK.into()]) {
+        let of_link = |(name, help)| counter(&format!("{name}_{link}"), help, false);
+        all.extend([LINK_SENT, LINK_RECEIVED].map(of_link));
+    }
+    all
 }
 
-const fn level(name: &'static str, help: &'static str, each: fn(&PeerStatus) -> u64) -> Counter {
-    Counter { name, help, is_level: true, source: Source::SumOverPeers(each) }
-}
-
-const fn total(name: &'static str, help: &'static str, each: fn(&PeerStatus) -> u64) -> Counter {
-    Counter { name, help, is_level: false, source: Source::SumOverPeers(each) }
-}
-
-pub(crate) const COUNTERS: &[Counter] = &[
-    level("sctp_peers", "Peers connected over SCTP", |peer| {
-        peer.carrier.is_some_and(Carrier::is_sctp).into()
-    }),
-    level("tcp_peers", "Peers connected over TCP", |peer| {
-        (peer.carrier == Some(Carrier::Tcp)).into()
-    }),
-    total("bytes_sent", "Bytes sent", |peer| peer.counters.bytes_sent),
-    total("bytes_received", "Bytes received", |peer| peer.counters.bytes_received),
-    total("reconnects", "Lost connections that were resumed", |peer| peer.counters.reconnects),
-    Counter {
-        name: "stalled_ms",
-        help: "Milliseconds in which some peer had no working link",
-        is_level: false,
-        source: Source::Stalls,
-    },
-];
-
-/// Each variable's name and value.
+/// Each variable's name and value, but for the links that were never used.
 pub(crate) fn read(engine: &mut Engine) -> Vec<(String, u64)> {
-    let peers = engine.driver.transport().metrics().peers;
-    let value = |counter: &Counter| match counter.source {
-        Source::SumOverPeers(each) => peers.iter().map(each).sum(),
-        Source::Stalls => engine.links.stalled().as_millis() as u64,
-    };
-    COUNTERS.iter().map(|counter| (counter.name.to_owned(), value(counter))).collect()
+    let transport = engine.driver.transport();
+    let metrics = transport.metrics();
+    let sum = |&(name, _, each): &Sum| (name.into(), metrics.peers.iter().map(each).sum());
+    let mut values: Vec<_> = LEVELS.iter().chain(&TOTALS).map(sum).collect();
+    values.push((STALLED.0.into(), engine.links.stalled().as_millis() as u64));
+
+    // An interface may have several addresses.
+    let mut by_link = BTreeMap::<_, (u64, u64)>::new();
+    for link in &metrics.links {
+        let interface =
+            transport.host().interfaces.iter().find(|it| Some(it.address) == link.local);
+        let (sent, received) =
+            by_link.entry(interface.map_or(ANY_LINK, |it| &it.name)).or_default();
+        *sent += link.bytes_sent;
+        *received += link.bytes_received;
+    }
+    for (link, (sent, received)) in by_link {
+        values.push((format!("{}_{link}", LINK_SENT.0), sent));
+        values.push((format!("{}_{link}", LINK_RECEIVED.0), received));
+    }
+    values
 }
 
 pub(crate) fn summary(engine: &mut Engine) -> String {

@@ -303,23 +303,22 @@ impl Engine {
     /// None of these matters by itself: a peer may leave long before we do, and only an operation
     /// that fails shows that it was still needed.
     fn peer_changed(&mut self, number: PeerNumber, change: PeerChange) {
-        let (transport, peer) = (self.driver.transport(), &self.peers[number]);
-        let name = peer.name;
+        let name = self.peers[number].name;
+        // A crossed dial replaces a connection that works.
+        let is_cut_off = matches!(change, PeerChange::Lost(fault) if fault != Fault::Duplicate);
+        self.links.set_cut_off(&self.peers[number], is_cut_off);
         match change {
             PeerChange::Connected { carrier, resumed, .. } => {
                 let again = if resumed { " again" } else { "" };
                 log::info!("peer {name} is connected{again} over {carrier}");
-                self.links.connected(transport, peer);
             }
-            PeerChange::Lost(fault) => self.links.disconnected(transport, peer, fault),
+            PeerChange::Lost(fault) => log::info!("peer {name}: {fault}; dialling again"),
             PeerChange::Restarted => log::info!("peer {name} gave up on us, and is back"),
             PeerChange::Closed => {
-                self.links.ended(peer);
                 self.finalized(number);
                 self.settle_backlog(number);
             }
             PeerChange::Failed(failure) => {
-                self.links.ended(peer);
                 let told = self.upcalls.iter_mut().find_map(|upcall| match upcall {
                     Upcall::GiveUp(whom, text) if *whom == name => Some(text),
                     _ => None,

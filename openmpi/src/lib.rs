@@ -42,8 +42,8 @@ extern "C" fn sctp_btl_list_parameters() {
 
 #[unsafe(no_mangle)]
 extern "C" fn sctp_btl_list_counters(declare: extern "C" fn(*const c_char, *const c_char, bool)) {
-    for counter in counters::COUNTERS {
-        let [name, help] = [counter.name, counter.help].map(shim::c_text);
+    for counter in counters::list(parameters::interface_names()) {
+        let [name, help] = [&counter.name, counter.help].map(shim::c_text);
         declare(name.as_ptr(), help.as_ptr(), counter.is_level);
     }
 }

@@ -12,13 +12,16 @@ pub(crate) fn set(level: LevelFilter) {
 }
 
 impl Log for Logger {
-    fn enabled(&self, _: &Metadata<'_>) -> bool {
-        true
+    /// `links` tells of those with the names of hosts, and once for all the ranks of a node.
+    fn enabled(&self, metadata: &Metadata<'_>) -> bool {
+        metadata.target() != "sctp_btl::link"
     }
 
     fn log(&self, record: &Record<'_>) {
         let verbosity = if record.level() <= Level::Warn { shim::ALWAYS } else { shim::VERBOSE };
-        shim::say(verbosity, &record.args().to_string());
+        if self.enabled(record.metadata()) {
+            shim::say(verbosity, &record.args().to_string());
+        }
     }
 
     fn flush(&self) {}

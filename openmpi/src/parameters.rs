@@ -7,11 +7,15 @@ use std::env;
 
 const PER_INTERFACE: [&str; 2] = ["bandwidth", "latency"];
 
+/// If they cannot be listed, binding will say so.
+pub(crate) fn interface_names() -> BTreeSet<String> {
+    let choices = survey(&Config::default()).unwrap_or_default();
+    choices.into_iter().map(|choice| choice.interface.name).collect()
+}
+
 /// Each variable's name, with its row of the table.
 fn variables() -> Vec<(String, &'static Parameter)> {
-    // If the interfaces cannot be listed, binding will say so.
-    let choices = survey(&Config::default()).unwrap_or_default();
-    let interfaces: BTreeSet<_> = choices.iter().map(|choice| &choice.interface.name).collect();
+    let interfaces = interface_names();
     let mut variables = Vec::new();
     for parameter in Config::parameters() {
         let name = parameter.name();

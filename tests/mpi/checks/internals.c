@@ -39,6 +39,8 @@ CHECK(polling_upcall)
         send_pattern(8, 1, 1, 0, WORLD);
         send_pattern(8, 2, 1, 0, WORLD);
         raise_flag("both-sent");
+        /* A third message would end the wait too. */
+        await_flag("both-received");
         return;
     }
     receive_match = match->cbfunc;
@@ -48,7 +50,8 @@ CHECK(polling_upcall)
     expect_pattern(8, 1, 0, 0, WORLD);
     expect_pattern(8, 2, 0, 0, WORLD);
     match->cbfunc = receive_match;
-    REQUIRE(matches >= 2);
+    REQUIRE(2 == matches);
+    raise_flag("both-received");
 }
 
 #if BTL_VERSION >= 330

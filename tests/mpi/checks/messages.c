@@ -87,3 +87,10 @@ CHECK(any_source)
         expect_pattern(8, 1, MPI_ANY_SOURCE, 0, WORLD);
     }
 }
+
+CHECK(large_messages)
+{
+    for (int i = 0; i < 4 && rank < 2; i++) {
+        (0 == rank ? send_pattern : expect_pattern)(8 * MIB, i, 1 - rank, 0, WORLD);
+    }
+}
