@@ -44,6 +44,10 @@ impl fmt::Display for Summary {
 pub(crate) fn run(common: &Common, args: &Args) -> anyhow::Result<()> {
     let last = args.seed.checked_add(args.runs - 1);
     let last = last.ok_or_else(|| exit::usage("--seed and --runs go past the last 64-bit seed"))?;
+    if !args.trace {
+        // The simulated transports would warn of every fault that the simulator deals them.
+        log::set_max_level(log::LevelFilter::Off);
+    }
     let mut progress = Progress::new("runs", Some(args.runs));
     let (mut summary, mut digest, start) = (Summary::default(), 0u64, Instant::now());
     for seed in args.seed..=last {

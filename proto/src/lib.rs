@@ -41,6 +41,7 @@ mod lane;
 mod lobby;
 mod memory;
 mod offer;
+mod one_or_more;
 mod operations;
 mod out;
 mod peer;

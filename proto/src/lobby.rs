@@ -125,14 +125,19 @@ impl Lobby {
         }
     }
 
-    /// Returns whether there is a write. A farewell that has none left is shut down.
-    pub(crate) fn prepare(&mut self, id: ConnId, shared: &mut Shared, out: &mut Out) -> bool {
-        let has_write = self.connection(id).prepare(&mut shared.plans);
-        if !has_write && self.stranger(id).is_none() {
+    /// Returns the size of its next write. A farewell that has none left is shut down.
+    pub(crate) fn prepare(
+        &mut self,
+        id: ConnId,
+        shared: &mut Shared,
+        out: &mut Out,
+    ) -> Option<usize> {
+        let size = self.connection(id).prepare(&mut shared.plans);
+        if size.is_none() && self.stranger(id).is_none() {
             self.leave(id);
             out.links.close(id, Some(Action::Shutdown));
         }
-        has_write
+        size
     }
 
     /// Returns the proof of a stranger that wants to serve a peer. It stays here until released.

@@ -46,8 +46,7 @@ impl Offer<'_> {
 
     #[inline]
     pub(crate) fn next(router: &mut Router) -> Option<Offer<'_>> {
-        let (conn, entry) = router.next_writer()?;
-        let size = router.plan(conn, entry.owner).0.size;
+        let (conn, entry, size) = router.next_writer()?;
         Some(Offer { router, conn, entry, size })
     }
 

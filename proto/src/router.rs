@@ -73,18 +73,20 @@ impl Router {
     }
 
     /// Passes on what one owner has left for others. Every call and input ends with this.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn settle(&mut self) {
-        self.peers.serve_budget(&mut self.shared, &mut self.out);
-        if !self.out.farewells.is_empty()
-            || self.shared.leases.deadline().is_some()
+        if !self.shared.cx.budget.waiting.is_empty()
+            || !self.out.farewells.is_empty()
+            || self.shared.leases.is_wanted()
             || self.shared.closing.is_some()
         {
             self.hand_over();
         }
     }
 
+    #[inline(never)]
     fn hand_over(&mut self) {
+        self.peers.serve_budget(&mut self.shared, &mut self.out);
         let term = self.shared.config.path_timeout() / 3;
         while let Some((conn, size)) =
             self.shared.leases.grant(self.shared.now, term, &self.out.links)
@@ -157,7 +159,19 @@ impl Router {
         id
     }
 
+    #[inline]
     pub(crate) fn handle(&mut self, input: Input) -> Result<(), Stale> {
+        // It comes at every turn, and concerns no owner.
+        if let Input::Idle = input {
+            self.out.acks.hasten_all(&mut self.out.links);
+            return Ok(());
+        }
+        let result = self.route(input);
+        self.settle();
+        result
+    }
+
+    fn route(&mut self, input: Input) -> Result<(), Stale> {
         let links = &mut self.out.links;
         match input {
             Input::Dialled { conn, association } => self.dialled(conn, association)?,
@@ -199,7 +213,7 @@ impl Router {
                 }
             }
             Input::OutOfDescriptors => self.lobby.evict(false, &mut self.shared, &mut self.out),
-            Input::Idle => self.out.acks.hasten_all(links),
+            Input::Idle => {}
             Input::Timeout => self.fire_timers(),
         }
         Ok(())
@@ -385,6 +399,7 @@ impl Router {
     }
 
     /// Moves a proven stranger from the lobby to its peer.
+    #[cold]
     fn seat(&mut self, id: ConnId, proof: Proof) {
         let Router { peers, lobby, shared, out, .. } = self;
         let stranger = lobby.stranger(id).expect("it was just proven");
@@ -405,20 +420,20 @@ impl Router {
         self.settle();
     }
 
-    /// The connection whose turn it is, with a write prepared.
+    /// The connection whose turn it is, and the size of the write that it has prepared.
     #[inline]
-    pub(crate) fn next_writer(&mut self) -> Option<(ConnId, Entry)> {
+    pub(crate) fn next_writer(&mut self) -> Option<(ConnId, Entry, usize)> {
         loop {
-            let (id, entry) = self.out.links.next_writer()?;
+            let (id, &entry) = self.out.links.next_writer()?;
             let Router { peers, lobby, probes, shared, out, .. } = self;
-            let has_write = entry.gate == Gate::Open
-                && match entry.owner {
-                    Owner::Peer(peer) => peers.owner(peer).prepare(id, shared, out),
-                    Owner::Lobby => lobby.prepare(id, shared, out),
-                    Owner::Probes => probes.connection(id).prepare(&mut shared.plans),
-                };
-            if has_write {
-                return Some((id, entry));
+            let size = match entry.owner {
+                _ if entry.gate != Gate::Open => None,
+                Owner::Peer(peer) => peers.owner(peer).prepare(id, shared, out),
+                Owner::Lobby => lobby.prepare(id, shared, out),
+                Owner::Probes => probes.connection(id).prepare(&mut shared.plans),
+            };
+            if let Some(size) = size {
+                return Some((id, entry, size));
             }
             out.links.end_turn(id);
             match entry.owner {

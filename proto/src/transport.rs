@@ -453,11 +453,10 @@ impl Transport {
     }
 
     /// Takes a fact from the driver. `Stale` is harmless: events may follow a connection's end.
+    #[inline]
     pub fn handle(&mut self, now: Time, input: Input) -> Result<(), Stale> {
         self.router.set_time(now);
-        let result = self.router.handle(input);
-        self.router.settle();
-        result
+        self.router.handle(input)
     }
 
     /// The next call that the driver must make.

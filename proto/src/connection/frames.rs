@@ -48,6 +48,11 @@ impl FrameReader {
                     return Ok(Some((Item::Data(data), self.remaining() == 0)));
                 }
                 Some(Piece::Header(header)) => {
+                    let len = head_len(header)?;
+                    if let Some(head) = input.split_off(..len) {
+                        self.reassembler.skip(len);
+                        return Ok(Some((Item::Head(header, head), self.remaining() == 0)));
+                    }
                     self.head.clear();
                     self.head.shrink_to(SMALL_BODY);
                     header
@@ -60,12 +65,8 @@ impl FrameReader {
         self.reassembler.skip(more.len());
         let is_whole = more.len() == missing;
         self.header = (!is_whole).then_some(header);
-        let mut head = more;
-        if !is_whole || !self.head.is_empty() {
-            self.head.extend_from_slice(more);
-            head = &self.head;
-        }
-        Ok(is_whole.then_some((Item::Head(header, head), self.remaining() == 0)))
+        self.head.extend_from_slice(more);
+        Ok(is_whole.then_some((Item::Head(header, &self.head), self.remaining() == 0)))
     }
 
     /// Bytes of the present frame that are still to come.

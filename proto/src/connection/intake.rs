@@ -19,11 +19,35 @@ struct Arriving {
     flags: u8,
 }
 
+/// A set of slots, which rarely has more than one.
+#[derive(Debug, Default)]
+struct Owed {
+    latest: Option<u16>,
+    earlier: SmallVec<[u16; 8]>,
+}
+
+impl Owed {
+    #[inline]
+    fn insert(&mut self, slot: u16) {
+        if let Some(old) = self.latest.replace(slot)
+            && old != slot
+            && !self.earlier.contains(&old)
+        {
+            self.earlier.push(old);
+        }
+    }
+
+    #[inline]
+    fn take(&mut self) -> Option<u16> {
+        self.latest.take().or_else(|| self.earlier.pop())
+    }
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct Intake {
     arriving: Option<Arriving>,
     /// The lanes whose bytes came here and have not been acknowledged here.
-    owed: SmallVec<[u16; 8]>,
+    owed: Owed,
     /// The cost of what it has read, and what the peer was last told of that.
     taken: u32,
     taken_told: u32,
@@ -55,13 +79,11 @@ impl Intake {
         arriving.offset += len as u64;
         let record_cost = if is_last && conn.carrier.is_sctp() { RECORD_COST } else { 0 };
         self.taken = self.taken.wrapping_add(len as u32).wrapping_add(record_cost as u32);
-        if !self.owed.contains(&arriving.slot) {
-            self.owed.push(arriving.slot);
-        }
+        self.owed.insert(arriving.slot);
         acks.owe(conn.id, scope.shared.now, links);
         if let Some(Arriving { flags, .. }) = self.arriving.take_if(|_| is_last) {
             if flags & PROMPT != 0 {
-                acks.hasten(conn.id, links);
+                links.hasten(conn.id);
             }
             if flags & GRANTED != 0 {
                 scope.shared.leases.release(conn.id);
@@ -74,7 +96,8 @@ impl Intake {
     }
 
     pub(crate) fn owe_all(&mut self, lanes: &Lanes) {
-        self.owed = (0..lanes.len())
+        self.owed.latest = None;
+        self.owed.earlier = (0..lanes.len())
             .filter(|&slot| lanes[slot].inbound.received > 0)
             .map(|slot| slot as u16)
             .collect();
@@ -84,7 +107,7 @@ impl Intake {
     #[inline]
     pub(crate) fn ride(&mut self, lanes: &Lanes, answered: WireLane) -> (u64, u32) {
         let slot = lanes.find(answered);
-        self.owed.retain(|&mut owed| Some(owed.into()) != slot);
+        self.owed.latest.take_if(|&mut owed| Some(owed.into()) == slot);
         self.taken_told = self.taken;
         (slot.map_or(0, |slot| lanes[slot].inbound.received), self.taken)
     }
@@ -98,7 +121,7 @@ impl Intake {
         most: usize,
         out: &mut Vec<u8>,
     ) -> bool {
-        for slot in self.owed.drain(..self.owed.len().min(most)) {
+        for slot in core::iter::from_fn(|| self.owed.take()).take(most) {
             let (lane, count) =
                 (lanes[usize::from(slot)].number, lanes[usize::from(slot)].inbound.received);
             let ack = if has_offsets {
@@ -111,6 +134,6 @@ impl Intake {
         if has_offsets && core::mem::replace(&mut self.taken_told, self.taken) != self.taken {
             Steer::Taken(self.taken).append_to(out);
         }
-        self.owed.is_empty()
+        self.owed.latest.is_none() && self.owed.earlier.is_empty()
     }
 }

@@ -64,6 +64,11 @@ impl Leases {
     }
 
     #[inline]
+    pub(crate) fn is_wanted(&self) -> bool {
+        !self.waiting.is_empty()
+    }
+
+    #[inline]
     pub(crate) fn deadline(&self) -> Option<Time> {
         self.waiting.front().map(|_| self.granted.front().map_or(Time::ZERO, |lease| lease.expires))
     }

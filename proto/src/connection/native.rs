@@ -9,6 +9,7 @@ use crate::connection::socket::Connection;
 use crate::connection::terms::Terms;
 use crate::error::Fault;
 use crate::lane::credit::Credit;
+use crate::out::links::Debt;
 use crate::out::requests::{Loss, Out};
 use crate::peer::life::Parting;
 use crate::peer::scope::Scope;
@@ -118,7 +119,9 @@ impl NativePath {
                 }
             };
             result.map_err(Loss::refuse)?;
-            self.intake.advance(len, is_last, conn, scope);
+            if len > 0 || is_last {
+                self.intake.advance(len, is_last, conn, scope);
+            }
         }
         Ok(None)
     }
@@ -201,6 +204,7 @@ impl NativePath {
         Ok(())
     }
 
+    #[inline]
     fn take_control(
         &mut self,
         frame: Steer,
@@ -223,7 +227,7 @@ impl NativePath {
             }
             Steer::Ping if has_offsets => {
                 self.intake.take_ping();
-                scope.out.acks.hasten(conn.id, &mut scope.out.links);
+                scope.out.links.hasten(conn.id);
             }
             Steer::Room(size) if has_offsets => session.room = size,
             Steer::Credit { limit } => session.credit.limit = session.credit.limit.max(limit),
@@ -308,7 +312,7 @@ impl NativePath {
         rivals: Rivals<'_>,
         scope: &mut Scope<'_>,
     ) {
-        if self.outlet.flight.is_open() {
+        if self.outlet.flight.is_open() && !session.is_all_planned() {
             session.requests.issue(&mut session.lanes, scope.party, &mut scope.shared.cx);
             if let Some(need) = send::admit(&mut session.lanes, &mut session.credit)
                 && self.asked_at.replace(session.credit.spent) != self.asked_at
@@ -332,12 +336,12 @@ impl NativePath {
             Steer::Credit { limit: self.credit_told }.append_to(&mut conn.outbox);
         }
         let Out { acks, links, .. } = scope.out;
-        if plan.size > 0 || !conn.outbox.is_empty() || acks.is_due(conn.id) {
+        if plan.size > 0 || !conn.outbox.is_empty() || links[conn.id].debt == Debt::Due {
             let has_offsets = self.outlet.terms.has_offsets;
             if self.intake.append_acks(&session.lanes, has_offsets, MOST_ACKS, &mut conn.outbox) {
                 acks.clear(conn.id, links)
             } else {
-                acks.hasten(conn.id, links)
+                links.hasten(conn.id)
             }
         }
     }

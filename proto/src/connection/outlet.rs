@@ -180,7 +180,8 @@ impl Outlet {
                     plan.stream = stream.map_or(0, |stream| stream + 1);
                     return !permit.granted;
                 }
-                passed = 0;
+                // A lane that has more goes on once the others have had their turn.
+                passed = usize::from(session.lanes[slot].outbound.sendable() == 0);
             }
         }
         false
@@ -188,6 +189,7 @@ impl Outlet {
 
     /// A slice goes where it will arrive first. A slower path takes one only while the fastest has
     /// more than twice that path's delay in other bytes to carry, so it never holds a lane up.
+    #[inline(never)]
     fn should_carry(
         &self,
         session: &Session,

@@ -7,6 +7,7 @@ use crate::connection::socket::Connection;
 use crate::driving::PathState;
 use crate::error::{Cause, Fault};
 use crate::lane::credit::Credit;
+use crate::out::links::Debt;
 use crate::out::requests::{Exit, Loss};
 use crate::peer::life::Ending;
 use crate::peer::scope::Scope;
@@ -167,16 +168,17 @@ impl Path {
         native.read_direct(&self.conn, len, session, scope).map_err(Loss::refuse)
     }
 
-    /// Returns whether there is a write.
+    /// Returns the size of its next write.
     #[inline]
     pub(crate) fn prepare(
         &mut self,
         session: &mut Session,
         rivals: Rivals<'_>,
         scope: &mut Scope<'_>,
-    ) -> bool {
-        if self.conn.resume_writing(Some(&session.lanes), &mut scope.shared.plans) {
-            return true;
+    ) -> Option<usize> {
+        if let Some(size) = self.conn.resume_writing(Some(&session.lanes), &mut scope.shared.plans)
+        {
+            return Some(size);
         }
         let mut plan = scope.shared.plans.take();
         match &mut self.protocol {
@@ -197,7 +199,13 @@ impl Path {
         scope.party.counters.bytes_sent += len as u64;
         self.bytes_sent += len as u64;
         match &mut self.protocol {
-            Protocol::Native(native) => native.outlet.wrote(scope),
+            Protocol::Native(native) => {
+                native.outlet.wrote(scope);
+                // They may have fallen due during this write, or not all have fitted it.
+                if scope.out.links[self.conn.id].debt == Debt::Due {
+                    scope.out.links.schedule(self.conn.id);
+                }
+            }
             Protocol::Classic(_) if self.conn.is_detached() => {}
             Protocol::Classic(_) => classic::settle_written(
                 &mut session.lanes,
@@ -212,9 +220,7 @@ impl Path {
     #[inline]
     pub(crate) fn has_more(&self, session: &Session, scope: &Scope<'_>) -> bool {
         let owes = match &self.protocol {
-            Protocol::Native(native) => {
-                native.owes_credit(scope.party) || scope.out.acks.is_due(self.conn.id)
-            }
+            Protocol::Native(native) => native.owes_credit(scope.party),
             Protocol::Classic(_) => false,
         };
         owes || !self.conn.is_flushed() || !session.is_all_planned()

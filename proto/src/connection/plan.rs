@@ -3,7 +3,6 @@
 use crate::regions::Regions;
 use crate::session::lanes::Lanes;
 use alloc::boxed::Box;
-use alloc::collections::VecDeque;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::ops::Range;
@@ -30,7 +29,10 @@ enum Part {
 #[derive(Debug, Default)]
 pub(crate) struct Plan {
     inline: Vec<u8>,
-    parts: VecDeque<Part>,
+    /// The control frames that go first, in `inline`; then the parts from `done` on.
+    front: Range<usize>,
+    parts: Vec<Part>,
+    done: usize,
     /// Records that hold the parts, and what is left to write of them. The buffer is never cleared.
     records: Vec<u8>,
     unwritten: Range<usize>,
@@ -43,21 +45,27 @@ pub(crate) struct Plan {
 }
 
 impl Plan {
+    #[inline]
     fn clear(&mut self) {
         self.inline.clear();
         self.inline.shrink_to(SPARE_ROOM);
         self.parts.clear();
-        self.unwritten = 0..0;
+        (self.unwritten, self.front, self.done) = (0..0, 0..0, 0);
         (self.size, self.stream, self.started) = (0, 0, false);
     }
 
+    #[inline]
+    fn left(&self) -> &[Part] {
+        &self.parts[self.done..]
+    }
+
     pub(crate) fn has_lane_bytes(&self) -> bool {
-        self.parts.iter().any(|part| matches!(part, Part::Lane(..)))
+        self.left().iter().any(|part| matches!(part, Part::Lane(..)))
     }
 
     /// Where the first of this lane's bytes lies that it has yet to write.
     pub(crate) fn first_of(&self, slot: usize) -> Option<u64> {
-        self.parts.iter().find_map(|part| match part {
+        self.left().iter().find_map(|part| match part {
             Part::Lane(lane, range) if *lane == slot => Some(range.start),
             _ => None,
         })
@@ -66,7 +74,7 @@ impl Plan {
     /// Bytes that were acknowledged through another path may have gone back to their owner. The
     /// peer drops what it already has, so zeroes stand in for them.
     pub(crate) fn blank_acknowledged(&mut self, lanes: &Lanes) {
-        for part in self.parts.iter_mut().filter(|_| self.unwritten.is_empty()) {
+        for part in self.parts[self.done..].iter_mut().filter(|_| self.unwritten.is_empty()) {
             if let Part::Lane(slot, range) = part
                 && range.end <= lanes[*slot].outbound.acked
             {
@@ -85,11 +93,11 @@ impl Plan {
         (self.records, self.unwritten) = (records, 0..self.size);
     }
 
-    /// Once some of a sealed write has left, any of its lanes' bytes may have.
+    /// For a write that is done, or a sealed one: once some of that has left, any byte in it may have.
     #[inline]
     fn mark_all_written(&self, lanes: Option<&mut Lanes>) {
         let Some(lanes) = lanes else { return };
-        for part in &self.parts {
+        for part in self.left() {
             if let Part::Lane(slot, range) = part {
                 lanes[*slot].outbound.mark_written(range.end);
             }
@@ -102,17 +110,19 @@ impl Plan {
         &'a self,
         lanes: Option<(&'a Lanes, &'a Regions)>,
     ) -> impl Iterator<Item = &'a [u8]> {
-        let is_sealed = !self.unwritten.is_empty();
-        (0..if is_sealed { 1 } else { self.parts.len() }).map(move |index| {
-            match &self.parts[index] {
-                _ if is_sealed => &self.records[self.unwritten.clone()],
+        let (first, parts) = match self.unwritten.is_empty() {
+            true => (&self.inline[self.front.clone()], self.left()),
+            false => (&self.records[self.unwritten.clone()], &[][..]),
+        };
+        Some(first).filter(|first| !first.is_empty()).into_iter().chain(parts.iter().map(
+            move |part| match part {
                 Part::Inline(range) => &self.inline[range.clone()],
                 Part::Lane(slot, range) => {
                     let (lanes, regions) = lanes.expect("only a path writes lanes");
                     lanes[*slot].outbound.bytes(range.clone(), regions)
                 }
-            }
-        })
+            },
+        ))
     }
 
     /// The carrier took `len` bytes, at most `size`.
@@ -124,8 +134,15 @@ impl Plan {
             self.unwritten.start += len;
             return self.mark_all_written(lanes.filter(|_| len > 0));
         }
+        if self.size == 0 {
+            self.mark_all_written(lanes);
+            (self.front, self.done) = (0..0, self.parts.len());
+            return;
+        }
+        let of_front = len.min(self.front.len());
+        (self.front.start, len) = (self.front.start + of_front, len - of_front);
         while len > 0
-            && let Some(part) = self.parts.front_mut()
+            && let Some(part) = self.parts.get_mut(self.done)
         {
             let (taken, finished) = match part {
                 Part::Inline(range) => {
@@ -143,9 +160,7 @@ impl Plan {
                 }
             };
             len -= taken;
-            if finished {
-                self.parts.pop_front();
-            }
+            self.done += usize::from(finished);
         }
     }
 
@@ -159,10 +174,11 @@ impl Plan {
         self.prepend(bytes);
     }
 
+    /// It is done once for each plan.
     #[inline]
     pub(crate) fn prepend(&mut self, bytes: &[u8]) {
         if !bytes.is_empty() {
-            self.parts.push_front(Part::Inline(self.inline.len()..self.inline.len() + bytes.len()));
+            self.front = self.inline.len()..self.inline.len() + bytes.len();
             self.inline.extend_from_slice(bytes);
             self.size += bytes.len();
         }
@@ -177,7 +193,7 @@ impl Plan {
     /// Leaves a place for a header of `len` bytes, which `fill_header` gives once it is known.
     #[inline]
     pub(crate) fn reserve_header(&mut self, len: usize) {
-        self.parts.push_back(Part::Inline(self.inline.len()..self.inline.len() + len));
+        self.parts.push(Part::Inline(self.inline.len()..self.inline.len() + len));
         self.size += len;
     }
 
@@ -201,7 +217,7 @@ impl Plan {
             let (range, in_place) = outbound.plan(start + most - end);
             self.size += (range.end - range.start) as usize;
             (end, ends_in_place) = (range.end, ends_in_place || in_place);
-            self.parts.push_back(Part::Lane(slot, range));
+            self.parts.push(Part::Lane(slot, range));
         }
         (start..end, ends_in_place)
     }

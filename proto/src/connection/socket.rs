@@ -116,9 +116,13 @@ impl Connection {
     }
 
     /// A write that must go before anything new is planned: the rest of the last, or the end of the
-    /// handshake. Returns whether there is one.
+    /// handshake. Returns its size.
     #[inline]
-    pub(crate) fn resume_writing(&mut self, lanes: Option<&Lanes>, plans: &mut Plans) -> bool {
+    pub(crate) fn resume_writing(
+        &mut self,
+        lanes: Option<&Lanes>,
+        plans: &mut Plans,
+    ) -> Option<usize> {
         if let Some(plan) = &mut self.plan {
             lanes.into_iter().for_each(|lanes| plan.blank_acknowledged(lanes));
         } else if self.in_the_clear > 0 {
@@ -130,30 +134,31 @@ impl Connection {
             );
             plan.stamp = self.stamp_out;
         }
-        self.plan.is_some()
+        self.plan.as_ref().map(|plan| plan.size)
     }
 
-    /// Makes the outbox, followed by `plan`, the next write. Returns false if both are empty.
+    /// Makes the outbox, followed by `plan`, the next write. Returns its size, unless both are empty.
     #[inline]
     pub(crate) fn begin(
         &mut self,
         mut plan: Box<Plan>,
         lanes: Option<(&Lanes, &Regions)>,
         plans: &mut Plans,
-    ) -> bool {
-        plan.prepend(&self.outbox);
+    ) -> Option<usize> {
         plan.stamp = self.stamp_out;
-        self.outbox.clear();
-        self.outbox.shrink_to(SMALL_OUTBOX);
+        if !self.outbox.is_empty() {
+            plan.prepend(&self.outbox);
+            self.outbox.clear();
+            self.outbox.shrink_to(SMALL_OUTBOX);
+        }
         if plan.size == 0 {
             plans.give(plan);
-            return false;
+            return None;
         }
         if let Some(keys) = &mut self.keys {
             plan.seal(&mut keys.0, lanes);
         }
-        self.plan = Some(plan);
-        true
+        Some(self.plan.insert(plan).size)
     }
 
     /// Where the first of this lane's bytes lies that it has taken and not written.
@@ -161,9 +166,9 @@ impl Connection {
         self.plan.as_ref()?.first_of(slot)
     }
 
-    /// For a connection that has only its outbox to write. Returns whether there is a write.
-    pub(crate) fn prepare(&mut self, plans: &mut Plans) -> bool {
-        self.resume_writing(None, plans) || self.begin(plans.take(), None, plans)
+    /// For a connection that has only its outbox to write. Returns the size of that.
+    pub(crate) fn prepare(&mut self, plans: &mut Plans) -> Option<usize> {
+        self.resume_writing(None, plans).or_else(|| self.begin(plans.take(), None, plans))
     }
 
     /// The carrier took up to `len` bytes. Returns how many.

@@ -5,7 +5,7 @@ use crate::config::typed::Encrypt;
 use crate::error::Fault;
 use crate::wire::hello::{Hello, MAX_RAILS};
 
-use crate::wire::hello::feature::{CAN_SEAL, MUST_SEAL, PATHS, WANTS_SEAL};
+use crate::wire::hello::feature::{CAN_SEAL, MUST_SEAL, NEAR, PATHS, WANTS_SEAL};
 
 /// What a connection is for.
 #[derive(Clone, Copy, Debug)]
@@ -34,7 +34,7 @@ impl Intent {
             // Only version 1 has further rails.
             1..MAX_RAILS => sealing & MUST_SEAL,
             _ if sealing == 0 && config.paths() == 1 => 0,
-            _ => PATHS | sealing,
+            _ => PATHS | sealing | if is_near { NEAR } else { 0 },
         }
     }
 }
@@ -56,9 +56,11 @@ impl Terms {
         let is_one_host = ours.card.host != 0 && ours.card.host == theirs.card.host;
         let is_wanted = ours.has(WANTS_SEAL) || theirs.has(WANTS_SEAL) || !is_one_host;
         let is_sealed = both(PATHS) && both(CAN_SEAL) && is_wanted;
+        // Within a host there is one path, and its slices need no offsets.
+        let has_offsets = both(PATHS) && (is_sealed || !(both(NEAR) && is_one_host));
         Terms {
-            has_offsets: both(PATHS),
-            most_paths: if both(PATHS) { ours.most_paths.min(theirs.most_paths).max(1) } else { 1 },
+            has_offsets,
+            most_paths: if has_offsets { ours.most_paths.min(theirs.most_paths).max(1) } else { 1 },
             is_local: is_near && is_one_host,
             is_sealed,
             lacks_seal: ours.has(CAN_SEAL) && is_wanted && !is_sealed,

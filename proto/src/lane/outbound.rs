@@ -194,7 +194,8 @@ impl Outbound {
     #[inline]
     fn chunk_at(&self, position: u64) -> &Chunk {
         let chunks = &self.backlog.as_ref().expect("unacknowledged bytes are kept").chunks;
-        &chunks[chunks.partition_point(|chunk| chunk.start <= position) - 1]
+        let last = chunks.back().filter(|last| last.start <= position);
+        last.unwrap_or_else(|| &chunks[chunks.partition_point(|chunk| chunk.start <= position) - 1])
     }
 
     /// Plans up to `most` contiguous bytes. Also says whether they end bytes sent in place.
@@ -266,6 +267,12 @@ impl Outbound {
         self.acked = position;
         (self.planned, self.written) = (self.planned.max(position), self.written.max(position));
         let Some(backlog) = &mut self.backlog else { return first..first };
+        if position == self.end {
+            let count = backlog.ends.len() as u64;
+            self.settled = backlog.ends.back().copied().unwrap_or(self.settled);
+            self.return_backlog(store);
+            return first..first + count;
+        }
         trim_ranges(&mut backlog.again, position);
         let count = backlog.ends.partition_point(|&end| end <= position);
         if count > 0 {
@@ -278,14 +285,18 @@ impl Outbound {
         while backlog.chunks.front().is_some_and(|chunk| chunk.end() <= position) {
             backlog.chunks.pop_front().into_iter().for_each(|chunk| release(chunk.data, store));
         }
-        if position == self.end {
-            self.return_backlog(store);
-        }
         first..first + count as u64
     }
 
+    #[inline]
     fn return_backlog(&mut self, store: &mut Store) {
         let Some(mut backlog) = self.backlog.take() else { return };
+        backlog.ends.clear();
+        backlog.cuts.clear();
+        backlog.again.clear();
+        while let Some(chunk) = backlog.chunks.pop_front() {
+            release(chunk.data, store);
+        }
         if store.backlogs.len() >= ROOMY_BACKLOGS {
             backlog.chunks.shrink_to(MODEST_ROOM);
             backlog.ends.shrink_to(MODEST_ROOM);

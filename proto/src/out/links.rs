@@ -4,6 +4,7 @@ use crate::driving::{Action, Link, Socket};
 use crate::error::Stale;
 use crate::ids::{AssocId, ConnId, PeerId};
 use crate::tables::AssocTable;
+use crate::time::Time;
 use crate::wire::card::Carrier;
 use alloc::collections::{BTreeMap, BTreeSet, VecDeque};
 use alloc::vec::Vec;
@@ -30,6 +31,14 @@ pub(crate) enum Gate {
     Broken,
 }
 
+/// The acknowledgements that a connection owes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Debt {
+    None,
+    Since(Time),
+    Due,
+}
+
 /// One way to dial a peer.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Route {
@@ -44,6 +53,7 @@ pub(crate) struct Entry {
     pub(crate) link: Link,
     pub(crate) carrier: Carrier,
     pub(crate) gate: Gate,
+    pub(crate) debt: Debt,
     pub(crate) is_up: bool,
     /// The carrier's last word on an address was bad, which tells a time-out from a bare abort.
     pub(crate) is_failing: bool,
@@ -116,6 +126,7 @@ impl Links {
                 link: Link::Own(ConnId(key)),
                 carrier,
                 gate: Gate::Open,
+                debt: Debt::None,
                 is_up: false,
                 is_failing: false,
                 misses_a_record: false,
@@ -220,9 +231,16 @@ impl Links {
         }
     }
 
+    /// Its acknowledgements are to wait no longer.
+    #[inline]
+    pub(crate) fn hasten(&mut self, id: ConnId) {
+        self[id].debt = Debt::Due;
+        self.schedule(id);
+    }
+
     /// The connection whose turn it is to write, until `end_turn`.
     #[inline]
-    pub(crate) fn next_writer(&mut self) -> Option<(ConnId, Entry)> {
+    pub(crate) fn next_writer(&mut self) -> Option<(ConnId, &Entry)> {
         loop {
             if !self.shared_is_full
                 && let Some(id) = self.behind_shared.pop_front()
@@ -234,7 +252,7 @@ impl Links {
                 Some(entry) if entry.is_shared() && self.shared_is_full => {
                     self.behind_shared.push_back(id)
                 }
-                Some(&entry) => return Some((id, entry)),
+                Some(_) => return Some((id, &self[id])),
                 None => {}
             }
             self.writers.pop_front();
@@ -296,6 +314,10 @@ impl Links {
                 Action::StopReading(socket)
             });
         }
+    }
+
+    pub(crate) fn debts(&self) -> impl Iterator<Item = (ConnId, Debt)> {
+        self.table.iter().filter_map(|(key, entry)| Some((ConnId(key), entry.as_ref()?.debt)))
     }
 
     /// Checks the counts and the association table. Returns each connection with its owner.

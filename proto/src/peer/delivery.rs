@@ -5,6 +5,7 @@ use crate::driving::Socket;
 use crate::event::Event;
 use crate::lane::batch::{Batch, Layout};
 use crate::lane::packing::Packer;
+use crate::one_or_more::OneOrMore;
 use crate::peer::rail::Rail;
 use crate::peer::scope::Scope;
 use alloc::boxed::Box;
@@ -16,7 +17,7 @@ pub(crate) type Parked = Option<Box<(Packer, VecDeque<Event>)>>;
 
 #[derive(Debug)]
 pub(crate) struct Delivery<'a> {
-    pub(super) rails: &'a [Rail],
+    pub(super) rails: &'a OneOrMore<Rail>,
     pub(super) parked: &'a mut Parked,
     pub(super) scope: Scope<'a>,
 }

@@ -83,7 +83,7 @@ impl Paths {
         self[self.find(id)?].arriving(lanes)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn schedule_those_with_more(&self, session: &Session, scope: &mut Scope<'_>) {
         for path in self.iter() {
             if path.has_more(session, scope) {
@@ -198,17 +198,27 @@ impl Paths {
         path.conn.carrier.is_sctp() && self.iter().any(relieves)
     }
 
-    /// Returns whether the path has a write.
+    /// Returns the size of the path's next write.
     #[inline]
     pub(crate) fn prepare(
         &mut self,
         index: usize,
         session: &mut Session,
         scope: &mut Scope<'_>,
-    ) -> bool {
-        if self.len() == 1 {
-            return self[0].prepare(session, Rivals::default(), scope);
+    ) -> Option<usize> {
+        match &mut self[..] {
+            [only] => only.prepare(session, Rivals::default(), scope),
+            _ => self.prepare_among_rivals(index, session, scope),
         }
+    }
+
+    #[inline(never)]
+    fn prepare_among_rivals(
+        &mut self,
+        index: usize,
+        session: &mut Session,
+        scope: &mut Scope<'_>,
+    ) -> Option<usize> {
         self.stand_in(session, scope);
         let rival = |(other, path): (usize, &Path)| {
             // One that cannot write, with no answer to come, would never take its turn.

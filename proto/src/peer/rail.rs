@@ -86,6 +86,19 @@ impl Rail {
         self.paths.iter().map(|path| &path.conn).chain(dials.map(|greeting| &greeting.conn))
     }
 
+    #[inline]
+    pub(crate) fn connection(&self, id: ConnId) -> &Connection {
+        match self.paths.iter().find(|path| path.conn.id == id) {
+            Some(path) => &path.conn,
+            None => self.dial_of(id),
+        }
+    }
+
+    #[cold]
+    fn dial_of(&self, id: ConnId) -> &Connection {
+        self.connections().find(|conn| conn.id == id).expect("the connection is this rail's")
+    }
+
     fn is_join(&mut self, id: ConnId) -> bool {
         self.joiner.as_mut().is_some_and(|joiner| joiner.greeting(id).is_some())
     }
@@ -144,7 +157,7 @@ impl Rail {
     }
 
     /// There is new work, so it must write or dial.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn stir(&self, scope: &mut Scope<'_>) {
         self.paths.iter().for_each(|path| scope.out.links.schedule(path.conn.id));
         if self.life.is_at_rest() && !core::mem::replace(&mut scope.profile.is_needy, true) {
@@ -425,12 +438,14 @@ impl Rail {
                 (&record[..], Source { bytes: record, least_pinned: record.len() / 2 })
             }
         };
-        while !frames.is_empty()
-            && let Some(index) = self.paths.find(id)
-        {
+        let mut place = Some(index);
+        while let Some(index) = place.take() {
             match self.paths[index].read(&mut self.session, &mut frames, source, scope) {
                 Ok(None) => {}
-                Ok(Some(resume)) => self.found(&resume, scope)?,
+                Ok(Some(resume)) => {
+                    self.found(&resume, scope)?;
+                    place = self.paths.find(id);
+                }
                 Err(loss) => return self.lose(id, loss, scope),
             }
         }
@@ -475,9 +490,9 @@ impl Rail {
         Ok(())
     }
 
-    /// Returns whether the connection has a write.
+    /// Returns the size of the connection's next write.
     #[inline]
-    pub(crate) fn prepare(&mut self, id: ConnId, scope: &mut Scope<'_>) -> bool {
+    pub(crate) fn prepare(&mut self, id: ConnId, scope: &mut Scope<'_>) -> Option<usize> {
         match self.paths.find(id) {
             Some(index) => self.paths.prepare(index, &mut self.session, scope),
             None => self.greeting(id).conn.prepare(&mut scope.shared.plans),

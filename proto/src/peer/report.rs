@@ -2,6 +2,7 @@
 
 use crate::connection::path::Path;
 use crate::driving::PathState;
+use crate::one_or_more::OneOrMore;
 use crate::peer::rail::Rail;
 use crate::peer::scope::Profile;
 use crate::session::context::Party;
@@ -10,7 +11,7 @@ use alloc::vec::Vec;
 
 use crate::status;
 
-pub(crate) fn peer_status(party: &Party, profile: &Profile, rails: &[Rail]) -> PeerStatus {
+pub(crate) fn peer_status(party: &Party, profile: &Profile, rails: &OneOrMore<Rail>) -> PeerStatus {
     let ready = |number: usize| rails[number].paths().iter().filter(|path| path.is_ready());
     let mut paths: Vec<_> =
         profile.addresses.iter().map(|&(address, state)| status::Path { address, state }).collect();

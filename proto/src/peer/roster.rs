@@ -144,7 +144,7 @@ impl Roster {
 
     #[inline]
     fn restart_reading(&mut self, shared: &mut Shared, out: &mut Out) {
-        if !shared.is_behind(2) {
+        if !shared.cx.dialect.has_answers && !shared.is_behind(2) {
             out.links.set_reading(Socket::Shared, true);
             while let Some(id) = shared.unread.pop() {
                 self.get_mut(id)

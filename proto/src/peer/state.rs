@@ -10,6 +10,7 @@ use crate::error::{Cause, Failure, Fault};
 use crate::event::PeerChange;
 use crate::ids::{ConnId, PeerId};
 use crate::lane::store::Store;
+use crate::one_or_more::OneOrMore;
 use crate::out::links::Owner;
 use crate::out::requests::{Loss, Out};
 use crate::out::timers::Timer;
@@ -33,8 +34,6 @@ use crate::wire::name::Name;
 use alloc::boxed::Box;
 use core::net::SocketAddr;
 use core::time::Duration;
-use smallvec::SmallVec;
-use smallvec::smallvec;
 
 /// What concerns a whole peer.
 #[derive(Clone, Copy, Debug)]
@@ -68,7 +67,7 @@ pub(crate) struct Peer {
     party: Party,
     profile: Profile,
     /// By number. The first carries the messages, and its session is the peer's.
-    rails: SmallVec<[Rail; 1]>,
+    rails: OneOrMore<Rail>,
     parked: Parked,
 }
 
@@ -87,7 +86,7 @@ impl Peer {
         Peer {
             party: Party::new(id, card.name),
             profile: Profile::new(contact, shared.config.peer_timeout(), is_guest),
-            rails: smallvec![Rail::new(0, framing_for(card, shared))],
+            rails: OneOrMore::new(Rail::new(0, framing_for(card, shared))),
             parked: None,
         }
     }
@@ -125,7 +124,7 @@ impl Peer {
         &'a mut self,
         shared: &'a mut Shared,
         out: &'a mut Out,
-    ) -> (&'a mut SmallVec<[Rail; 1]>, Scope<'a>) {
+    ) -> (&'a mut OneOrMore<Rail>, Scope<'a>) {
         (&mut self.rails, Scope { party: &mut self.party, profile: &mut self.profile, shared, out })
     }
 
@@ -149,11 +148,13 @@ impl Peer {
         Delivery { rails: &self.rails, parked: &mut self.parked, scope }
     }
 
-    #[inline]
+    #[inline(always)]
     fn rail_of(&self, id: ConnId) -> usize {
-        if self.rails.len() == 1 {
-            return 0;
-        }
+        if self.rails.is_one() { 0 } else { self.search_rails(id) }
+    }
+
+    #[cold]
+    fn search_rails(&self, id: ConnId) -> usize {
         let has_it = |rail: &Rail| rail.connections().any(|conn| conn.id == id);
         self.rails.iter().position(has_it).expect("the connection is this peer's")
     }
@@ -166,7 +167,8 @@ impl Peer {
             PeerInput::Timeout | PeerInput::CallBack => {}
         }
         let (rails, mut scope) = self.split(shared, out);
-        for (number, rail) in rails.iter_mut().enumerate() {
+        for number in 0..rails.len() {
+            let rail = &mut rails[number];
             let outcome = match input {
                 PeerInput::Needed if rail.is_needed(&scope) => rail.dial(&mut scope),
                 PeerInput::CallBack if number == 0 => rail.dial(&mut scope),
@@ -352,9 +354,14 @@ impl Peer {
         self.settle_unless_steady(number, outcome, shared, out)
     }
 
-    /// Returns whether the connection has a write.
+    /// Returns the size of the connection's next write.
     #[inline]
-    pub(crate) fn prepare(&mut self, id: ConnId, shared: &mut Shared, out: &mut Out) -> bool {
+    pub(crate) fn prepare(
+        &mut self,
+        id: ConnId,
+        shared: &mut Shared,
+        out: &mut Out,
+    ) -> Option<usize> {
         let number = self.rail_of(id);
         let (rails, mut scope) = self.split(shared, out);
         rails[number].prepare(id, &mut scope)
@@ -363,8 +370,7 @@ impl Peer {
     #[inline]
     pub(crate) fn plan(&self, id: ConnId) -> (&Plan, &Lanes) {
         let rail = &self.rails[self.rail_of(id)];
-        let conn =
-            rail.connections().find(|conn| conn.id == id).expect("the connection is this peer's");
+        let conn = rail.connection(id);
         (conn.plan(), &rail.session.lanes)
     }
 
@@ -447,7 +453,7 @@ impl Peer {
     fn conclude(&mut self, ending: Ending, shared: &mut Shared, out: &mut Out) -> Fate {
         let (rails, mut scope) = self.split(shared, out);
         let attempts = rails[0].end(ending, &mut scope);
-        rails[1..].iter_mut().for_each(|rail| _ = rail.end(ending, &mut scope));
+        rails.iter_mut().skip(1).for_each(|rail| _ = rail.end(ending, &mut scope));
         scope.set_alarm(None);
         scope.party.account.close(&mut scope.shared.cx.budget);
         let profile = &mut *scope.profile;
@@ -507,7 +513,11 @@ impl Peer {
 /// The classic tie-break: a call is taken if we have no connection, or ours is not ready and
 /// the caller's name is lower. Beside a ready one it is taken only as a further rail, from
 /// another address or from a one-to-many caller, whose frames are on their way already.
-fn rail_for_call(rails: &[Rail], call: &Connection, is_caller_lower: bool) -> Option<usize> {
+fn rail_for_call(
+    rails: &OneOrMore<Rail>,
+    call: &Connection,
+    is_caller_lower: bool,
+) -> Option<usize> {
     let is_committed = call.carrier == Carrier::SctpOneToMany;
     let Some(ours) = rails[0].connections().next() else { return Some(0) };
     if !ours.adopted {

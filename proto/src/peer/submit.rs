@@ -62,6 +62,9 @@ impl Submission<'_> {
     /// declines; `send` then takes the message or says why not.
     #[inline(always)]
     pub(crate) fn pack(mut self, index: u8, tag: u8, payload: Payload<'_>) -> Option<u64> {
+        if self.rail.session.lanes.queued == 0 {
+            return None;
+        }
         self.check_size(payload.len()).ok()?;
         let rail = self.rail;
         let number =

@@ -2,7 +2,7 @@
 
 use crate::error::Fault;
 use crate::lane::batch::{Batch, Layout};
-use crate::lane::early::room_for;
+use crate::lane::early::{Early, room_for};
 use crate::lane::inbound::{Inbound, Purpose, Sink, Target};
 use crate::reassembly::Piece;
 use crate::session::classic;
@@ -12,6 +12,7 @@ use crate::session::origin::Requests;
 use crate::session::target;
 use crate::wire::header::{Header, kind};
 use crate::wire::lane::WireLane;
+use alloc::boxed::Box;
 use bytes::Bytes;
 
 /// The buffer that a read filled.
@@ -50,6 +51,7 @@ impl Receiver<'_> {
 
     /// The sender keeps within the room that it was told, but that may just have been given back.
     /// Then only the path ends, and its bytes come again.
+    #[inline(never)]
     fn keep_early(&mut self, offset: u64, input: &[u8]) -> Result<(), Fault> {
         let needed = self.lanes.iter().enumerate().map(|(slot, lane)| {
             let newest = if slot == self.slot { offset + input.len() as u64 } else { 0 };
@@ -71,7 +73,11 @@ impl Receiver<'_> {
     /// Takes the early bytes whose turn has come.
     #[inline]
     fn catch_up(&mut self) -> Result<(), Fault> {
-        let Some(mut early) = self.lanes[self.slot].early.take() else { return Ok(()) };
+        self.lanes[self.slot].early.take().map_or(Ok(()), |early| self.take_early(early))
+    }
+
+    #[inline(never)]
+    fn take_early(&mut self, mut early: Box<Early>) -> Result<(), Fault> {
         let mut result = Ok(());
         while result.is_ok()
             && let Some(bytes) =
@@ -87,8 +93,13 @@ impl Receiver<'_> {
     #[inline]
     pub(crate) fn receive(&mut self, mut input: &[u8], source: Source<'_>) -> Result<(), Fault> {
         self.lanes[self.slot].inbound.received += input.len() as u64;
+        self.take_whole_messages(&mut input, source)?;
+        if input.is_empty() { Ok(()) } else { self.take_pieces(input, source) }
+    }
+
+    #[inline(never)]
+    fn take_pieces(&mut self, mut input: &[u8], source: Source<'_>) -> Result<(), Fault> {
         while !input.is_empty() {
-            self.take_whole_messages(&mut input, source)?;
             match self.lanes[self.slot].inbound.reassembler.next(&mut input) {
                 None => break,
                 Some(Piece::Header(header)) => {
@@ -97,12 +108,13 @@ impl Receiver<'_> {
                 }
                 Some(Piece::Body(body)) => self.pour(body)?,
             }
+            self.take_whole_messages(&mut input, source)?;
         }
         Ok(())
     }
 
     /// Delivers, as one batch, the whole messages at the front of `input`.
-    #[inline]
+    #[inline(always)]
     fn take_whole_messages(&mut self, input: &mut &[u8], source: Source<'_>) -> Result<(), Fault> {
         let lane = &self.lanes[self.slot];
         let (Some(index), Ok(())) = (lane.number.user_index(), lane.inbound.reassembler.finish())

@@ -94,6 +94,7 @@ impl Session {
         party: &mut Party,
         cx: &mut Context,
     ) -> Result<(), Fault> {
+        self.lanes.drop_early(&mut cx.store);
         for slot in 0..self.lanes.len() {
             let lane = &self.lanes[slot];
             let count = counts.iter().find(|&(number, _)| number == lane.number);

@@ -47,7 +47,7 @@ pub(crate) enum Steer {
 }
 
 impl Steer {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn append_to(self, out: &mut Vec<u8>) {
         Control::Steer(self).append_to(out);
     }
@@ -76,6 +76,7 @@ impl Counts<'_> {
 }
 
 impl<'a> Control<'a> {
+    #[inline(always)]
     pub(crate) fn append_to(self, out: &mut Vec<u8>) {
         let mut frame = |header: Header, numbers: &[u64], rest: &[u8]| {
             let size = (8 * numbers.len() + rest.len()) as u64;
@@ -119,6 +120,7 @@ impl<'a> Control<'a> {
         }
     }
 
+    #[inline]
     pub(crate) fn decode(header: Header, body: &'a [u8]) -> Result<Control<'a>, Fault> {
         let mut body = Cursor::new(body, SHORT_BODY);
         Ok(match header.kind {

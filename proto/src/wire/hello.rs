@@ -21,6 +21,8 @@ pub(crate) mod feature {
     pub(crate) const CAN_SEAL: u64 = 2;
     pub(crate) const WANTS_SEAL: u64 = 4;
     pub(crate) const MUST_SEAL: u64 = 8;
+    /// The other end's address is this host's.
+    pub(crate) const NEAR: u64 = 16;
 }
 
 /// The first frame of a native connection, in each direction.

@@ -85,8 +85,11 @@ fn main() -> Result<()> {
     let Action::Dial { conn, .. } = first.poll_action(NOW).context("no dial")? else {
         bail!("the first action is not a dial")
     };
-    first.handle(NOW, Input::Up(Link::Own(conn), LinkInfo::new(Carrier::Tcp)))?;
-    let accepted = second.accept(NOW, LinkInfo::new(Carrier::Tcp));
+    // As a driver on loopback would say, so that it is not sealed.
+    let mut loopback = LinkInfo::new(Carrier::Tcp);
+    loopback.remote = Some((Ipv4Addr::LOCALHOST, 7000).into());
+    first.handle(NOW, Input::Up(Link::Own(conn), loopback))?;
+    let accepted = second.accept(NOW, loopback);
     let (mut sender, mut receiver) = (End::new(first, conn), End::new(second, accepted));
 
     let (mut forth, mut back) = (Vec::new(), Vec::new());
