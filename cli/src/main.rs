@@ -13,6 +13,7 @@ mod job;
 mod labels;
 mod local;
 mod names;
+mod paths;
 mod pipe;
 mod probe;
 mod progress;

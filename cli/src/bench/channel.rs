@@ -1,5 +1,6 @@
 //! What the two sides need of the thing that is measured, and what they say to each other.
 
+use crate::paths::Paths;
 use anyhow::Result;
 use clap::ValueEnum;
 use sctp_btl_poll::Carrier;
@@ -67,6 +68,10 @@ pub(super) enum Note {
 
 pub(super) trait Channel {
     fn carrier(&self) -> Carrier;
+    /// A bare socket has none.
+    fn paths(&mut self) -> Option<Paths> {
+        None
+    }
     fn tell(&mut self, note: &Note) -> Result<()>;
     fn hear(&mut self) -> Result<Note>;
     /// Makes the buffers for a step, and returns the handle that the other side aims at.

@@ -117,8 +117,8 @@ fn over_transport<R: Readiness>(common: &Common, args: &Args, side: &Side) -> Re
 
 fn play(common: &Common, args: &Args, side: &Side, mut channel: impl Channel) -> Result<()> {
     let driver = if args.raw { "raw".to_owned() } else { common.driver.to_string() };
-    let show = |carrier, timing| {
-        let report = Report::new(carrier, &driver, timing);
+    let show = |carrier, paths, timing| {
+        let report = Report::new(carrier, paths, &driver, timing);
         match common.child {
             None => common.print(&report),
             Some(0) => Ok(()),

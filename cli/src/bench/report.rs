@@ -2,6 +2,7 @@
 
 use super::channel::{Pattern, Timing};
 use crate::labels::{carrier_name, style_name};
+use crate::paths::Paths;
 use sctp_btl_poll::Carrier;
 use serde::{Deserialize, Serialize};
 use std::fmt;
@@ -19,6 +20,8 @@ pub(super) struct Report {
     cpu_seconds: f64,
     #[serde(flatten)]
     figures: Figures,
+    #[serde(flatten)]
+    paths: Option<Paths>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -29,7 +32,12 @@ enum Figures {
 }
 
 impl Report {
-    pub(super) fn new(carrier: Carrier, driver: &str, timing: Timing) -> Report {
+    pub(super) fn new(
+        carrier: Carrier,
+        paths: Option<Paths>,
+        driver: &str,
+        timing: Timing,
+    ) -> Report {
         let Timing { step, iters, elapsed, processor_time, trips } = timing;
         let half_in_micros = |trip: Duration| trip.as_nanos() as f64 / 2e3;
         let msgs_per_s = iters as f64 / elapsed.as_secs_f64();
@@ -51,6 +59,7 @@ impl Report {
             seconds: elapsed.as_secs_f64(),
             cpu_seconds: processor_time.as_secs_f64(),
             figures,
+            paths,
         }
     }
 }
@@ -59,7 +68,8 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Report { bench, carrier, style, driver, size, .. } = self;
         let style = if carrier == "sctp" { format!(" {style}") } else { String::new() };
-        write!(f, "{bench}, {carrier}{style}, {driver}: {size:>8} B ")?;
+        let sealed = if self.paths.as_ref().is_some_and(|it| it.sealed) { ", sealed" } else { "" };
+        write!(f, "{bench}, {carrier}{style}{sealed}, {driver}: {size:>8} B ")?;
         match self.figures {
             Figures::Latency { half_rtt_us, p50_us, p99_us } => {
                 write!(f, "{half_rtt_us:>9.2} us one way  p50 {p50_us:>9.2}  p99 {p99_us:>9.2}")

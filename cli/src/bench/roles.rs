@@ -2,6 +2,7 @@
 
 use super::Args;
 use super::channel::{Channel, Handle, MAX_SIZE, Note, Pattern, Step, Timing};
+use crate::paths::Paths;
 use anyhow::{Error, Result, anyhow, ensure};
 use sctp_btl_poll::Carrier;
 use std::time::{Duration, Instant};
@@ -17,7 +18,7 @@ pub(super) fn lead(
     channel: &mut impl Channel,
     args: &Args,
     sizes: &[u64],
-    show: impl Fn(Carrier, Timing) -> Result<()>,
+    show: impl Fn(Carrier, Option<Paths>, Timing) -> Result<()>,
 ) -> Result<()> {
     let span = if sizes.len() == 1 { SINGLE_SIZE } else { EACH_OF_SWEEP };
     for &size in sizes {
@@ -35,7 +36,7 @@ pub(super) fn lead(
         };
         let timing = run(iters)?;
         channel.tell(&Note::Result(timing))?;
-        show(channel.carrier(), timing)?;
+        show(channel.carrier(), channel.paths(), timing)?;
     }
     channel.tell(&Note::End)
 }
@@ -100,7 +101,7 @@ fn round_trips(channel: &mut impl Channel, iters: u64, trips: &mut Vec<Duration>
 pub(super) fn follow(
     channel: &mut impl Channel,
     pattern: Pattern,
-    show: impl Fn(Carrier, Timing) -> Result<()>,
+    show: impl Fn(Carrier, Option<Paths>, Timing) -> Result<()>,
 ) -> Result<()> {
     let mut processor_start = processor_time();
     loop {
@@ -128,7 +129,7 @@ pub(super) fn follow(
                 let processor_time = processor_time() - processor_start;
                 channel.tell(&Note::Stopped { processor_time })?;
             }
-            Note::Result(timing) => show(channel.carrier(), timing)?,
+            Note::Result(timing) => show(channel.carrier(), channel.paths(), timing)?,
             Note::End => return Ok(()),
             other => return Err(out_of_turn(&other)),
         }

@@ -5,6 +5,7 @@ use super::{Side, Wait};
 use crate::events::log_event;
 use crate::job;
 use crate::options::Common;
+use crate::paths::Paths;
 use anyhow::{Context, Result, bail, ensure};
 use sctp_btl_driver::{Driver, Readiness};
 use sctp_btl_poll::{Batch, Bytes, Carrier, Event, PeerChange, PeerId, RegionId};
@@ -29,6 +30,7 @@ pub(super) struct Session<R: Readiness> {
     /// The listener's is stale until the dialler has connected.
     peer: PeerId,
     carrier: Option<Carrier>,
+    paths: Paths,
     wait: Option<Duration>,
     step: Step,
     body: Bytes,
@@ -54,6 +56,7 @@ impl<R: Readiness> Session<R> {
             driver,
             peer,
             carrier: None,
+            paths: Paths::default(),
             wait: (wait == Wait::Spin).then_some(Duration::ZERO),
             step: Step { pattern: Pattern::Latency, size: 0, flush: false },
             body: Bytes::new(),
@@ -67,6 +70,7 @@ impl<R: Readiness> Session<R> {
             session.turn(None)?;
         }
         session.driver.transport().accept_any(false);
+        session.paths.update(session.driver.transport(), session.peer);
         Ok(session)
     }
 
@@ -152,6 +156,11 @@ impl<R: Readiness> Session<R> {
 impl<R: Readiness> Channel for Session<R> {
     fn carrier(&self) -> Carrier {
         self.carrier.expect("open waited for the connection")
+    }
+
+    fn paths(&mut self) -> Option<Paths> {
+        self.paths.update(self.driver.transport(), self.peer);
+        Some(self.paths.clone())
     }
 
     fn tell(&mut self, note: &Note) -> Result<()> {

@@ -5,6 +5,7 @@ use super::{DATA, GOODBYE_LIMIT, RECEIPT, TAKEN, Totals};
 use crate::events::log_event;
 use crate::job;
 use crate::options::Common;
+use crate::paths::Pace;
 use crate::progress::Progress;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use sctp_btl_driver::settings::Address;
@@ -58,13 +59,20 @@ pub(super) fn run<R: Readiness>(common: &Common, address: &Address) -> Result<To
 impl Dialler {
     fn send_all<R: Readiness>(&mut self, driver: &mut Driver<R>, classic: bool) -> Result<()> {
         let mut progress = Progress::new("bytes", None);
+        let mut pace = Pace::start();
         loop {
             driver.turn(None)?;
+            let was_connected = self.connected;
             self.take_events(driver)?;
+            let is_delivered = self.sent_end && self.in_flight == 0;
+            if self.connected != was_connected || is_delivered || self.has_receipt || pace.is_due()
+            {
+                self.totals.paths.update(driver.transport(), self.listener);
+            }
             if self.has_receipt {
                 return Ok(());
             }
-            if classic && self.sent_end && self.in_flight == 0 {
+            if classic && is_delivered {
                 return self.await_classic_close(driver);
             }
             self.trouble.take().map_or(Ok(()), Err)?;

@@ -5,6 +5,7 @@ use super::{DATA, GOODBYE_LIMIT, RECEIPT, TAKEN, Totals};
 use crate::events::log_event;
 use crate::job;
 use crate::options::Common;
+use crate::paths::Pace;
 use crate::progress::Progress;
 use anyhow::{Context, Result, anyhow, ensure};
 use sctp_btl_driver::settings::Address;
@@ -61,9 +62,15 @@ impl Listener {
     /// Returns once all that arrived is written, whether or not that is all there was.
     fn receive_all<R: Readiness>(&mut self, driver: &mut Driver<R>) -> Result<()> {
         let mut progress = Progress::new("bytes", None);
+        let mut pace = Pace::start();
         loop {
             driver.turn(None)?;
+            let before = (self.dialler, self.has_end);
             self.take_events(driver)?;
+            let is_news = before != (self.dialler, self.has_end) || pace.is_due();
+            if let Some(dialler) = self.dialler.filter(|_| is_news) {
+                self.totals.paths.update(driver.transport(), dialler);
+            }
             progress.set(self.totals.bytes);
             if self.output.backlog() > 0 {
                 continue;

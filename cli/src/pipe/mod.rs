@@ -9,6 +9,7 @@ mod stdio;
 
 use crate::labels::carrier_name;
 use crate::options::Common;
+use crate::paths::Paths;
 use anyhow::Result;
 use sctp_btl_driver::settings::Address;
 use sctp_btl_poll::{Event, PeerChange};
@@ -40,6 +41,8 @@ struct Totals {
     bytes: u64,
     reconnects: u64,
     carrier: &'static str,
+    #[serde(flatten)]
+    paths: Paths,
 }
 
 impl Totals {
@@ -53,7 +56,8 @@ impl Totals {
 
 impl fmt::Display for Totals {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} bytes over {}, {} reconnects", self.bytes, self.carrier, self.reconnects)
+        let Totals { bytes, carrier, reconnects, paths } = self;
+        write!(f, "{bytes} bytes over {carrier}, {reconnects} reconnects, {paths}")
     }
 }
 

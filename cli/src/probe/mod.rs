@@ -8,6 +8,7 @@ use crate::events::log_event;
 use crate::exit::usage;
 use crate::job;
 use crate::options::Common;
+use crate::paths::Paths;
 use crate::progress::Progress;
 use anyhow::{Result, ensure};
 use route::{Routes, Row};
@@ -75,6 +76,10 @@ fn probe<R: Readiness>(common: &Common, args: &Args) -> Result<()> {
         prober.turn(deadline)?;
         progress.set(ranks().filter(|rank| prober.routes.is_settled(*rank)).count() as u64);
     }
+    let patience = deadline.min(Instant::now() + LINGER);
+    while ranks().any(|rank| prober.routes.awaits_session(rank)) && Instant::now() < patience {
+        prober.turn(patience)?;
+    }
     progress.clear();
     let rows = prober.routes.rows();
     print(common, &rows)?;
@@ -137,6 +142,11 @@ impl<R: Readiness> Prober<R> {
             self.routes.record(&event, false);
             match event {
                 Event::Messages(batch) => drop(self.finished.insert(batch.name().rank)),
+                Event::Peer { peer, name, change: PeerChange::Connected { .. }, .. } => {
+                    if let Some(sealed) = Paths::of(self.driver.transport(), peer).sealing() {
+                        self.routes.note_session(name.rank, sealed);
+                    }
+                }
                 Event::Peer {
                     name, change: PeerChange::Closed | PeerChange::Failed(_), ..
                 } => {

@@ -1,6 +1,7 @@
 //! Each address and carrier that is probed, and what is known of it.
 
 use crate::labels::carrier_name;
+use crate::paths::sealing;
 use sctp_btl_poll::{Card, Carrier, Event, Fault, PeerId, Transport};
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -39,6 +40,8 @@ enum State {
 struct Peer {
     routes: Vec<Route>,
     is_running: bool,
+    /// Whether the session is, once there has been one.
+    sealed: Option<bool>,
 }
 
 #[derive(Default)]
@@ -84,10 +87,18 @@ impl Routes {
         self.by_rank[&rank].shown().find(|route| route.outcome.is_ok())?.peer
     }
 
+    pub(super) fn note_session(&mut self, rank: u32, sealed: bool) {
+        self.by_rank.entry(rank).and_modify(|peer| peer.sealed = Some(sealed));
+    }
+
+    pub(super) fn awaits_session(&self, rank: u32) -> bool {
+        self.reached(rank).is_some() && self.by_rank[&rank].sealed.is_none()
+    }
+
     /// Starts the dials that are due on one of the two drivers.
     pub(super) fn dial(&mut self, transport: &mut Transport, spare: bool) {
         let now = Instant::now();
-        for Peer { routes, is_running } in self.by_rank.values_mut() {
+        for Peer { routes, is_running, .. } in self.by_rank.values_mut() {
             // The spare carrier is tried only while ours gets no answer.
             let failed_once = |route: &Route| !route.spare && route.tries > 0;
             if spare && (*is_running || !routes.iter().any(failed_once)) {
@@ -116,7 +127,7 @@ impl Routes {
         let Event::Probed { peer, address, carrier, result, .. } = *event else { return };
         self.dials -= 1;
         let probed = (Some(peer), address, carrier.is_sctp(), spare);
-        for Peer { routes, is_running } in self.by_rank.values_mut() {
+        for Peer { routes, is_running, .. } in self.by_rank.values_mut() {
             for route in
                 routes.iter_mut().filter(|r| (r.peer, r.address, r.sctp, r.spare) == probed)
             {
@@ -160,7 +171,8 @@ impl Peer {
             }
             Err(cause) => Outcome::Error(cause.clone()),
         };
-        Row { rank, address: route.address, carrier: carrier_name(route.sctp), outcome }
+        let sealed = self.sealed.filter(|_| route.outcome.is_ok());
+        Row { rank, address: route.address, carrier: carrier_name(route.sctp), outcome, sealed }
     }
 }
 
@@ -190,6 +202,8 @@ pub(super) struct Row {
     carrier: &'static str,
     #[serde(flatten)]
     outcome: Outcome,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sealed: Option<bool>,
 }
 
 impl Row {
@@ -210,8 +224,9 @@ impl fmt::Display for Row {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:>4}  {:<28}  {:<7}  ", self.rank, self.address, self.carrier)?;
         match &self.outcome {
-            Outcome::RttUs(micros) => write!(f, "{micros:.0} us"),
-            Outcome::Error(cause) => f.write_str(cause),
+            Outcome::RttUs(micros) => write!(f, "{micros:.0} us")?,
+            Outcome::Error(cause) => f.write_str(cause)?,
         }
+        self.sealed.map_or(Ok(()), |sealed| write!(f, ", {}", sealing(sealed)))
     }
 }

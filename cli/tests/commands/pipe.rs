@@ -226,6 +226,29 @@ fn input_and_output_may_be_non_blocking() {
     listener.exits(0);
 }
 
+#[test]
+fn both_ends_report_the_path_and_whether_it_was_sealed() {
+    for (encrypt, sealed) in [("auto", false), ("always", true)] {
+        let (at, words) = (fresh_address(), format!("--mca encrypt {encrypt} --mca paths 1"));
+        let listener = listening(at, &words, None);
+        let words = format!("pipe -v --json --connect {at} {words}");
+        let dialler = Process::fed(&words, &real_file(100_000)).exits(0);
+        let dialler = dialler.says(&format!("to {at} over tcp: up"));
+        for (process, end, bytes) in
+            [(dialler, "remote", "bytes_sent"), (listener.exits(0), "local", "bytes_received")]
+        {
+            let totals = process.totals();
+            let [path] = &totals["paths"].as_array().unwrap()[..] else { panic!("{totals}") };
+            assert_eq!(
+                (&totals["sealed"], &totals["rejected_records"]),
+                (&sealed.into(), &0.into())
+            );
+            assert_eq!(path[end], at.to_string());
+            assert!((100_000..110_000).contains(&path[bytes].as_u64().unwrap()), "{path}");
+        }
+    }
+}
+
 fn classic_send(data: &[u8]) -> Vec<u8> {
     [&[64, 1, 0, 0, 0, 0, 0, 0], &(data.len() as u64).to_ne_bytes(), data].concat()
 }

@@ -32,6 +32,16 @@ fn every_address_gets_a_round_trip_whoever_starts_first() {
 }
 
 #[test]
+fn a_row_says_whether_the_session_is_sealed() {
+    for (encrypt, sealed) in [("auto", false), ("always", true)] {
+        let peers = Scratch::peers(&[fresh_address(), fresh_address()]);
+        for rank in [0, 1].map(|rank| probe(&peers, rank, &format!("--mca encrypt {encrypt}"))) {
+            assert_eq!(rank.exits(0).results()[0]["sealed"], sealed);
+        }
+    }
+}
+
+#[test]
 fn a_closed_port_is_refused_and_a_mute_one_is_silent() {
     let mute = TcpListener::bind(fresh_address()).unwrap();
     let peers = Scratch::peers(&[fresh_address(), fresh_address(), mute.local_addr().unwrap()]);

@@ -1,0 +1,121 @@
+//! A peer's paths and their sealing, as results and `-v` show them.
+
+use crate::labels::carrier_name;
+use log::info;
+use sctp_btl_poll::{PathStatus, PeerId, Transport};
+use serde::{Deserialize, Serialize};
+use std::fmt;
+use std::net::SocketAddr;
+use std::time::{Duration, Instant};
+
+const LOG_INTERVAL: Duration = Duration::from_secs(2);
+
+/// What a peer's status said when it last had a path.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Paths {
+    pub(crate) sealed: bool,
+    pub(crate) rejected_records: u64,
+    paths: Vec<Path>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Path {
+    local: Option<SocketAddr>,
+    remote: Option<SocketAddr>,
+    carrier: String,
+    state: String,
+    rtt_us: Option<f64>,
+    bytes_per_s: Option<u64>,
+    bytes_sent: u64,
+    bytes_received: u64,
+    bytes_sent_again: u64,
+}
+
+impl Paths {
+    /// Takes the peer's status and logs it, unless the peer has gone and has nothing to show.
+    pub(crate) fn update(&mut self, transport: &Transport, peer: PeerId) {
+        let Ok(status) = transport.status(peer) else { return };
+        self.rejected_records = status.counters.rejected_records;
+        if !status.connections.is_empty() {
+            self.sealed = status.sealed;
+            self.paths = status.connections.iter().map(Path::from).collect();
+            info!("peer {}: {self}", status.name);
+            self.paths.iter().for_each(|path| info!("peer {}: {path}", status.name));
+        }
+    }
+
+    /// Whether the session is sealed, if one was seen.
+    pub(crate) fn sealing(&self) -> Option<bool> {
+        (!self.paths.is_empty()).then_some(self.sealed)
+    }
+
+    pub(crate) fn of(transport: &Transport, peer: PeerId) -> Paths {
+        let mut paths = Paths::default();
+        paths.update(transport, peer);
+        paths
+    }
+}
+
+impl fmt::Display for Paths {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let plural = if self.paths.len() == 1 { "" } else { "s" };
+        write!(f, "{} path{plural}, {}", self.paths.len(), sealing(self.sealed))?;
+        match self.rejected_records {
+            0 => Ok(()),
+            count => write!(f, ", {count} records rejected"),
+        }
+    }
+}
+
+pub(crate) fn sealing(sealed: bool) -> &'static str {
+    if sealed { "sealed" } else { "not sealed" }
+}
+
+impl From<&PathStatus> for Path {
+    fn from(status: &PathStatus) -> Path {
+        Path {
+            local: status.local,
+            remote: status.remote,
+            carrier: carrier_name(status.carrier.is_sctp()).into(),
+            state: format!("{:?}", status.state).to_lowercase(),
+            rtt_us: status.round_trip.map(|time| time.as_nanos() as f64 / 1e3),
+            bytes_per_s: status.rate,
+            bytes_sent: status.bytes_sent,
+            bytes_received: status.bytes_received,
+            bytes_sent_again: status.bytes_sent_again,
+        }
+    }
+}
+
+impl fmt::Display for Path {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [local, remote] =
+            [self.local, self.remote].map(|end| end.map_or("*".into(), |end| end.to_string()));
+        write!(f, "{local} to {remote} over {}: {}", self.carrier, self.state)?;
+        if let Some(micros) = self.rtt_us {
+            write!(f, ", round trip {micros:.0} us")?;
+        }
+        if let Some(rate) = self.bytes_per_s {
+            write!(f, ", {:.1} MB/s", rate as f64 / 1e6)?;
+        }
+        let Path { bytes_sent, bytes_sent_again, bytes_received, .. } = self;
+        write!(f, ", {bytes_sent} bytes sent ({bytes_sent_again} again), {bytes_received} received")
+    }
+}
+
+/// Says when long work should update its paths again.
+pub(crate) struct Pace(Instant);
+
+impl Pace {
+    pub(crate) fn start() -> Pace {
+        Pace(Instant::now())
+    }
+
+    pub(crate) fn is_due(&mut self) -> bool {
+        let is_due = self.0.elapsed() >= LOG_INTERVAL;
+        if is_due {
+            *self = Pace::start();
+        }
+        is_due
+    }
+}
