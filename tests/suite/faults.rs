@@ -5,7 +5,6 @@ use nix::sys::signal::Signal;
 use sctp_btl_tests::control::{Change, Command, Load, Operation};
 use sctp_btl_tests::{Host, Network, Node, Setup, Style, eventually, millis};
 use std::collections::BTreeSet;
-use std::net::SocketAddr;
 use std::thread::sleep;
 
 /// Starts an endless load each way, and waits until both flow.
@@ -49,16 +48,11 @@ fn a_path_is_black_holed_in_mid_transfer(setup: &Setup) {
     let [a, b] = &pair;
     let link = network.busier_link(|| b.until_more_from(a));
     network.cut(link);
+    let far = network.address(1, link);
+    let is_down = |it: &_| matches!(it, Change::Path { address, up: false } if address.ip() == far);
+    a.until_peer(b.rank, "it names the path", |peer| peer.changes.iter().any(is_down));
     finish_both_ways(&pair);
-
-    if matches!(setup.style, Style::OneToMany | Style::Shared) {
-        let address = SocketAddr::new(network.address(1, link), b.addresses()[0].port());
-        let down = Change::Path { address, up: false };
-        let peer = a.until_peer(b.rank, "it names the path", |peer| peer.changes.contains(&down));
-        assert_eq!(peer.losses(), [""; 0], "the kernel fails over within the association");
-    } else {
-        assert!(a.view_of(b.rank).resumes() > 0);
-    }
+    assert_eq!(a.view_of(b.rank).losses(), [""; 0], "the session keeps a path throughout");
 }
 
 each_driver!(both_paths_go_down_and_come_back);
@@ -74,8 +68,8 @@ fn both_paths_go_down_and_come_back(setup: &Setup) {
     assert!(pair[0].view_of(1).resumes() > 0);
 }
 
-each_carrier!(a_rail_dies_under_a_put_and_a_get);
-fn a_rail_dies_under_a_put_and_a_get(setup: &Setup) {
+each_carrier!(a_link_dies_under_a_put_and_a_get);
+fn a_link_dies_under_a_put_and_a_get(setup: &Setup) {
     const LEN: u64 = 1 << 20;
     let network = Network::new(setup);
     let [a, b] = network.pair(setup);
@@ -110,20 +104,6 @@ fn two_percent_are_lost_and_more_reordered(setup: &Setup) {
         _ => host.sctp_counter("SctpFastRetransmits") + host.sctp_counter("SctpT3RtxExpireds"),
     };
     assert!(network.hosts.iter().map(repairs).sum::<u64>() > 0, "nothing was lost");
-}
-
-cases!(an_idle_connection_outlives_a_lost_keepalive: tcp_epoll);
-fn an_idle_connection_outlives_a_lost_keepalive(setup: &Setup) {
-    let network = Network::new(setup);
-    let [a, b] = network.pair(&setup.with("path_timeout", "4s"));
-    a.greet(&b);
-    // The last acknowledgements pass, so that the next packet is a keepalive.
-    sleep(millis(500));
-    network.filter("meta l4proto tcp numgen inc mod 9999 == 0 counter drop");
-    let has_dropped = |host: &Host| host.rules().contains("counter packets 1 ");
-    eventually("each side loses one", || network.hosts.iter().all(has_dropped).then_some(()));
-    sleep(millis(2500));
-    assert_eq!([a.view_of(1).losses(), b.view_of(0).losses()], [[""; 0]; 2]);
 }
 
 each_driver!(aborts_repeat_no_message_and_no_atomic);

@@ -74,10 +74,12 @@ fn a_refused_operation_changes_no_byte_and_fails_alone(setup: &Setup) {
     assert!(a.view_of(b.rank).losses().is_empty());
 }
 
-cases!(a_large_put_is_striped_over_both_rails: tcp_epoll, sctp_one_to_one_poll);
-fn a_large_put_is_striped_over_both_rails(setup: &Setup) {
+cases!(a_large_put_is_striped_over_both_links: tcp_epoll, sctp_one_to_one_poll);
+fn a_large_put_is_striped_over_both_links(setup: &Setup) {
     const LEN: u64 = 2 << 20;
     let network = Network::new(setup);
+    // A second path is of use only where the first one's link is the limit.
+    network.shape("tbf rate 5mbit burst 16k limit 64k");
     let [a, b] = network.pair(setup);
     let region = b.register(LEN);
     assert_eq!(a.perform(&b, region, &[Put(vec![(0, LEN)])]), [Ok(LEN)]);

@@ -1,7 +1,7 @@
 //! Orders of events in which the kernel's own behaviour breaks the obvious protocol.
 
 use sctp_btl_tests::control::{Change, Command, Load};
-use sctp_btl_tests::{Crowd, Host, Network, Setup, Style, eventually, millis};
+use sctp_btl_tests::{Crowd, Host, Network, Setup, eventually, millis};
 use std::thread::sleep;
 
 fn impatient(setup: &Setup) -> Setup {
@@ -142,9 +142,8 @@ fn a_node_that_wakes_past_its_deadlines_reads_before_it_judges(setup: &Setup) {
     a.assert_delivered(&b);
 }
 
-// TCP_USER_TIMEOUT ends the connection to a peer whose window stays shut.
-cases!(a_time_out_on_a_shut_window_is_no_verdict: tcp_poll, tcp_epoll, sctp_one_to_one_epoll);
-fn a_time_out_on_a_shut_window_is_no_verdict(setup: &Setup) {
+cases!(a_shut_window_is_an_answer: tcp_poll, tcp_epoll, sctp_one_to_one_epoll);
+fn a_shut_window_is_an_answer(setup: &Setup) {
     let setup = impatient(setup).with("peer_timeout", "1s").with("rcvbuf", "64k");
     let [a, b] = Network::new(&setup).pair(&setup);
     a.greet(&b);
@@ -154,8 +153,7 @@ fn a_time_out_on_a_shut_window_is_no_verdict(setup: &Setup) {
     });
     a.assert_delivered(&b);
     let peer = a.view_of(b.rank);
-    assert_eq!(peer.failure(), None);
-    assert!(setup.style != Style::Tcp || peer.resumes() > 0, "nothing timed out: {peer:?}");
+    assert_eq!((peer.failure(), peer.losses()), (None, vec![]));
 }
 
 // Keepalive finds the first; it does not run while data is unacknowledged, as in the second.
