@@ -9,23 +9,21 @@ use std::sync::Arc;
 ///
 /// In a forked child it does nothing.
 #[derive(Clone, Debug)]
-pub struct Waker {
-    socket: Arc<Socket>,
-    owner: Owner,
-}
+pub struct Waker(Arc<Socket>, Owner);
 
 impl Waker {
     /// A waker, and the socket that it makes readable.
     pub(crate) fn pair(owner: Owner) -> io::Result<(Waker, Socket)> {
         let (ours, theirs) = Socket::pair(Domain::UNIX, Type::STREAM.nonblocking(), None)?;
-        Ok((Waker { socket: Arc::new(theirs), owner }, ours))
+        Ok((Waker(Arc::new(theirs), owner), ours))
     }
 
     /// Makes the current wait return, or else the next one. It never blocks.
     pub fn wake(&self) {
-        if self.owner.is_here() {
+        let Waker(socket, owner) = self;
+        if owner.is_here() {
             // A full socket already wakes the driver, and a closed one has no driver to wake.
-            let _ = self.socket.send_with_flags(&[0], libc::MSG_NOSIGNAL);
+            let _ = socket.send_with_flags(&[0], libc::MSG_NOSIGNAL);
         }
     }
 }

@@ -10,7 +10,10 @@ use zeroize::Zeroizing;
 /// Anyone who can connect or listen in may test guesses at leisure, so use a long random key.
 /// The keys that seal traffic derive from it. It is wiped when dropped.
 #[derive(Clone)]
-pub struct Auth {
+pub struct Auth(Secret);
+
+#[derive(Clone)]
+struct Secret {
     key: Zeroizing<Vec<u8>>,
     label: &'static [u8; 16],
 }
@@ -27,12 +30,12 @@ impl Auth {
     }
 
     fn labelled(key: &[u8], label: &'static [u8; 16]) -> Auth {
-        Auth { key: Zeroizing::new(key.to_vec()), label }
+        Auth(Secret { key: Zeroizing::new(key.to_vec()), label })
     }
 
     fn keyed(&self) -> Hmac<Sha256> {
-        let mac = Hmac::new_from_slice(&self.key).expect("HMAC takes keys of any length");
-        mac.chain_update(self.label)
+        let mac = Hmac::new_from_slice(&self.0.key).expect("HMAC takes keys of any length");
+        mac.chain_update(self.0.label)
     }
 
     /// The pre-shared key of the key schedule. No proof has so short an input.

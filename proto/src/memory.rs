@@ -20,6 +20,19 @@ pub trait Memory: Any + Send {
     /// All of it, for writing.
     fn bytes_mut(&mut self) -> &mut [u8];
 
+    /// Adds to the word at `offset`, in host order and wrapping, and returns its old value.
+    fn fetch_add(&mut self, offset: usize, value: u64) -> u64 {
+        update_word(self.bytes_at_mut(offset..offset + 8), |old| old.wrapping_add(value))
+    }
+
+    /// Stores `new` in the word at `offset` if it holds `expected`, and returns its old value.
+    fn compare_swap(&mut self, offset: usize, expected: u64, new: u64) -> u64 {
+        update_word(
+            self.bytes_at_mut(offset..offset + 8),
+            |old| if old == expected { new } else { old },
+        )
+    }
+
     /// Its length.
     fn byte_len(&self) -> usize {
         self.bytes().len()
@@ -38,19 +51,6 @@ pub trait Memory: Any + Send {
     /// If so, it takes no put, atomic or get's result, whatever rights it is registered with.
     fn is_read_only(&self) -> bool {
         false
-    }
-
-    /// Adds to the word at `offset`, in host order and wrapping, and returns its old value.
-    fn fetch_add(&mut self, offset: usize, value: u64) -> u64 {
-        update_word(self.bytes_at_mut(offset..offset + 8), |old| old.wrapping_add(value))
-    }
-
-    /// Stores `new` in the word at `offset` if it holds `expected`, and returns its old value.
-    fn compare_swap(&mut self, offset: usize, expected: u64, new: u64) -> u64 {
-        update_word(
-            self.bytes_at_mut(offset..offset + 8),
-            |old| if old == expected { new } else { old },
-        )
     }
 }
 

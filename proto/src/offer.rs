@@ -40,9 +40,11 @@ impl Held {
     }
 }
 
+const _: () = assert!(Offer::MAX_SLICES == MAX_SLICES);
+
 impl Offer<'_> {
     /// [`slices`](Self::slices) yields no more than this.
-    pub const MAX_SLICES: usize = MAX_SLICES;
+    pub const MAX_SLICES: usize = 64;
 
     #[inline]
     pub(crate) fn next(router: &mut Router) -> Option<Offer<'_>> {

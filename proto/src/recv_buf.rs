@@ -116,7 +116,7 @@ impl RecvBuf<'_> {
 }
 
 /// Leaves out the buffer, which still holds earlier messages.
-impl fmt::Debug for RecvBuf<'_> {
+impl<'a> fmt::Debug for RecvBuf<'a> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("RecvBuf").field("direct", &self.direct).finish_non_exhaustive()
     }

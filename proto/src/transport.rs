@@ -109,7 +109,7 @@ impl Transport {
     }
 
     /// Every peer, accepted ones too, with the card that it last proved or else was added with.
-    pub fn peers(&self) -> impl ExactSizeIterator<Item = (PeerId, &Card)> {
+    pub fn peers(&self) -> impl Iterator<Item = (PeerId, &Card)> {
         self.router.peers.iter().map(|(id, peer)| (id, peer.profile().contact.latest()))
     }
 
@@ -503,7 +503,7 @@ impl fmt::Debug for Transport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Transport")
             .field("name", &self.host().name)
-            .field("peers", &self.peers().len())
+            .field("peers", &self.peers().count())
             .field("connections", &self.router.out.links.len())
             .finish_non_exhaustive()
     }
