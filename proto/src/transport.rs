@@ -312,7 +312,7 @@ impl Transport {
     }
 
     /// A registered region's memory.
-    pub fn region(&mut self, region: RegionId) -> Result<&mut dyn Memory, Stale> {
+    pub fn region(&mut self, region: RegionId) -> Result<&mut (dyn Memory + 'static), Stale> {
         self.regions().registered(region)
     }
 
