@@ -1,0 +1,618 @@
+/* sctp-btl, a message transport for parallel jobs over SCTP or TCP.
+ *
+ * A call returns 0 or more, or else an SCTP_BTL_ERR_ code that sctp_btl_last_error explains. An
+ * operation whose call failed was not started, and has no event.
+ *
+ * Any thread may make any call at any time, but only one at a time may poll a given transport.
+ * No call is safe in a signal handler, or after fork on a transport of the parent.
+ *
+ * A pointer must be valid for its size until the call returns, unless a longer time is stated.
+ * It may be null if its size is 0. Any other null, and any stale handle, is an error.
+ */
+
+#ifndef SCTP_BTL_H
+#define SCTP_BTL_H
+
+/* ffi/header generates this file. */
+
+#include <stddef.h>
+#include <stdint.h>
+
+/*
+ The call succeeded.
+ */
+#define SCTP_BTL_OK 0
+
+/*
+ An argument or parameter is null, malformed or out of range.
+ */
+#define SCTP_BTL_ERR_INVALID -1
+
+/*
+ The transport, peer or region does not exist, or no longer does.
+ */
+#define SCTP_BTL_ERR_STALE -2
+
+/*
+ The peer's queue is full. SCTP_BTL_EVENT_WRITABLE follows.
+ */
+#define SCTP_BTL_ERR_WOULD_BLOCK -3
+
+/*
+ The message is over max_message_size, or the text does not fit its buffer.
+ */
+#define SCTP_BTL_ERR_TOO_LARGE -4
+
+/*
+ The transport or the peer is closing.
+ */
+#define SCTP_BTL_ERR_CLOSED -5
+
+/*
+ The card has no address or carrier that this process can use.
+ */
+#define SCTP_BTL_ERR_UNREACHABLE -6
+
+/*
+ A rank is missing or doubled, or rank 0 was not reached.
+ */
+#define SCTP_BTL_ERR_JOIN -7
+
+/*
+ The system refused a socket, a port, a thread or a wait.
+ */
+#define SCTP_BTL_ERR_SYSTEM -8
+
+/*
+ This wire, or this release of the library, lacks what was asked for.
+ */
+#define SCTP_BTL_ERR_UNSUPPORTED -9
+
+/*
+ Another poll of this transport has not returned, or a callback made a call that it may not.
+ */
+#define SCTP_BTL_ERR_BUSY -10
+
+/*
+ The library has a fault. The transport can only be closed.
+ */
+#define SCTP_BTL_ERR_INTERNAL -11
+
+/*
+ The operation had no effect at the peer, and never will.
+ */
+#define SCTP_BTL_ERR_NOT_SENT -12
+
+/*
+ The session ended first. The peer may have the message, or any part of a put.
+ */
+#define SCTP_BTL_ERR_OUTCOME_UNKNOWN -13
+
+/*
+ The target found a wrong key, missing rights or a range outside the region.
+ */
+#define SCTP_BTL_ERR_REFUSED -14
+
+/*
+ Option: a thread moves the bytes once nobody has polled for 10 to 20 ms.
+ */
+#define SCTP_BTL_BACKGROUND 1
+
+/*
+ Option: any process that has the key may connect, even if it was not added.
+ */
+#define SCTP_BTL_ACCEPT_ANY 2
+
+/*
+ Option: go without a key, so that any process which also does may connect under any name.
+ */
+#define SCTP_BTL_NO_KEY 4
+
+/*
+ Right: peers may get from the region.
+ */
+#define SCTP_BTL_READ 1
+
+/*
+ Right: peers may put into the region.
+ */
+#define SCTP_BTL_WRITE 2
+
+/*
+ Right: peers may apply atomics to the region.
+ */
+#define SCTP_BTL_ATOMIC 4
+
+/*
+ A message came. Has peer, job, rank, lane, tag, data and size.
+ */
+#define SCTP_BTL_EVENT_MESSAGE 1
+
+/*
+ An operation ended. Has peer, cookie, status and value; after a failure, data says why.
+ */
+#define SCTP_BTL_EVENT_DONE 2
+
+/*
+ A deregistered region's memory is the caller's again. Has cookie.
+ */
+#define SCTP_BTL_EVENT_RELEASED 3
+
+/*
+ A call that would have blocked is worth another try. Has peer.
+ */
+#define SCTP_BTL_EVENT_WRITABLE 4
+
+/*
+ A connection is ready. Has peer, job and rank; value is 1 if it resumes a session.
+ */
+#define SCTP_BTL_EVENT_PEER_CONNECTED 5
+
+/*
+ The connection broke and is dialled again. Nothing has failed. Has peer, job, rank and data.
+ */
+#define SCTP_BTL_EVENT_PEER_LOST 6
+
+/*
+ The peer began a new session, so what was in flight has failed. Has peer, job and rank.
+ */
+#define SCTP_BTL_EVENT_PEER_RESTARTED 7
+
+/*
+ The peer said goodbye, or answered ours. Has peer, job and rank.
+ */
+#define SCTP_BTL_EVENT_PEER_CLOSED 8
+
+/*
+ The peer was given up, and its operations have failed. Has peer, job, rank and data.
+ */
+#define SCTP_BTL_EVENT_PEER_FAILED 9
+
+/*
+ sctp_btl_shutdown has finished, and every operation has ended.
+ */
+#define SCTP_BTL_EVENT_CLOSED 10
+
+/*
+ State: there is no connection, and none is needed.
+ */
+#define SCTP_BTL_STATE_IDLE 0
+
+/*
+ State: a dial or a handshake is under way.
+ */
+#define SCTP_BTL_STATE_CONNECTING 1
+
+/*
+ State: messages flow.
+ */
+#define SCTP_BTL_STATE_CONNECTED 2
+
+/*
+ State: one side is closing, and queues are emptying.
+ */
+#define SCTP_BTL_STATE_DRAINING 3
+
+/*
+ State: the last session was given up.
+ */
+#define SCTP_BTL_STATE_FAILED 4
+
+/*
+ Carrier: there is no connection.
+ */
+#define SCTP_BTL_CARRIER_NONE 0
+
+/*
+ Carrier: TCP.
+ */
+#define SCTP_BTL_CARRIER_TCP 1
+
+/*
+ Carrier: SCTP, in either style.
+ */
+#define SCTP_BTL_CARRIER_SCTP 2
+
+/*
+ One process's end of a job. The pointer is a number that is looked up, and never followed.
+ */
+typedef struct sctp_btl_t sctp_btl_t;
+
+/*
+ Takes one line of the log. The level is 1 for an error, 2 a warning, 3 news and 4 detail.
+ */
+typedef void (*sctp_btl_log_t)(int level, const char *line);
+
+/*
+ How to start a transport. Zero it, and then set what you need.
+ */
+typedef struct sctp_btl_options_t {
+  /*
+   The job's number.
+   */
+  uint32_t job;
+  /*
+   This process's number in the job.
+   */
+  uint32_t rank;
+  /*
+   SCTP_BTL_BACKGROUND, SCTP_BTL_ACCEPT_ANY and SCTP_BTL_NO_KEY, joined with |.
+   */
+  uint64_t flags;
+  /*
+   The job's secret.
+   */
+  const void *key;
+  /*
+   Its length in bytes.
+   */
+  size_t key_size;
+  /*
+   Strings such as "lanes=2", and then a null. May be null.
+   */
+  const char *const *parameters;
+  /*
+   "host:port", or several joined by commas. Null leaves it to the parameters.
+   */
+  const char *listen;
+} sctp_btl_options_t;
+
+/*
+ A peer of one transport. Zero is never one.
+ */
+typedef uint64_t sctp_btl_peer_t;
+
+/*
+ A snapshot of one peer. The totals run from when it was added.
+ */
+typedef struct sctp_btl_status_t {
+  /*
+   Its job.
+   */
+  uint32_t job;
+  /*
+   Its rank.
+   */
+  uint32_t rank;
+  /*
+   An SCTP_BTL_STATE_ constant.
+   */
+  uint32_t state;
+  /*
+   An SCTP_BTL_CARRIER_ constant, for its oldest connection.
+   */
+  uint32_t carrier;
+  /*
+   How many connections serve it.
+   */
+  uint32_t connections;
+  /*
+   1 if its session is encrypted and verified.
+   */
+  uint32_t sealed;
+  /*
+   Names the present session, or is 0. It changes when the peer restarts.
+   */
+  uint64_t incarnation;
+  /*
+   Bytes queued for it and not yet acknowledged.
+   */
+  uint64_t queued;
+  /*
+   Messages that a send accepted.
+   */
+  uint64_t messages_sent;
+  /*
+   Messages that arrived whole.
+   */
+  uint64_t messages_received;
+  /*
+   Bytes that the carrier took, with framing and replays.
+   */
+  uint64_t bytes_sent;
+  /*
+   Bytes that the carrier delivered, with framing.
+   */
+  uint64_t bytes_received;
+  /*
+   Connections that resumed a session.
+   */
+  uint64_t reconnects;
+} sctp_btl_status_t;
+
+/*
+ Tells the owner of a message sent in place that the library has finished with it.
+ */
+typedef void (*sctp_btl_release_t)(void *cookie);
+
+/*
+ A region of one transport. Zero is never one.
+ */
+typedef uint64_t sctp_btl_region_t;
+
+/*
+ Opens a region to whoever has it. It is a secret, and is the same on any host.
+ */
+typedef struct sctp_btl_key_t {
+  /*
+   Send them as they are.
+   */
+  uint8_t bytes[16];
+} sctp_btl_key_t;
+
+/*
+ Something that happened. Fields that its kind does not have are zero.
+ */
+typedef struct sctp_btl_event_t {
+  /*
+   An SCTP_BTL_EVENT_ constant. Skip those that you do not know.
+   */
+  uint32_t kind;
+  /*
+   SCTP_BTL_OK, or how the operation failed.
+   */
+  int32_t status;
+  /*
+   The other end.
+   */
+  sctp_btl_peer_t peer;
+  /*
+   The bytes that a put or get moved, the word that an atomic found, or a count of sends.
+   */
+  uint64_t value;
+  /*
+   What the caller gave with the operation or the region.
+   */
+  void *cookie;
+  /*
+   A message at any alignment, or a C string that says why. Valid until the next poll or close.
+   */
+  const void *data;
+  /*
+   The length of data, without a string's terminator.
+   */
+  size_t size;
+  /*
+   The peer's job.
+   */
+  uint32_t job;
+  /*
+   The peer's rank.
+   */
+  uint32_t rank;
+  /*
+   The message's lane.
+   */
+  uint8_t lane;
+  /*
+   The message's tag.
+   */
+  uint8_t tag;
+  /*
+   Zero.
+   */
+  uint8_t reserved[6];
+} sctp_btl_event_t;
+
+#ifdef __cplusplus
+extern "C" {
+#endif // __cplusplus
+
+/*
+ Why this thread's last failed call failed. It is valid until another of its calls fails.
+ */
+const char *sctp_btl_last_error(void);
+
+/*
+ Gives `log` every transport's lines up to `level`, from 1 to 4. A null `log` stops that.
+ It runs on any thread, under a lock, and must not call this library.
+ */
+int sctp_btl_set_log(sctp_btl_log_t log, int level);
+
+/*
+ Starts a transport that listens and has no peers. Pass `sizeof *options`.
+ */
+int sctp_btl_open(const struct sctp_btl_options_t *options,
+                  size_t options_size,
+                  struct sctp_btl_t **transport);
+
+/*
+ Starts a transport, and waits up to peer_timeout until all `ranks` processes have found each
+ other through rank 0, which listens on `head`, a "host:port". Each is then a peer of the rest.
+ Tag 255 on lane 0 stays reserved, so that a rank which restarts can join again.
+ */
+int sctp_btl_join(const struct sctp_btl_options_t *options,
+                  size_t options_size,
+                  const char *head,
+                  uint32_t ranks,
+                  struct sctp_btl_t **transport);
+
+/*
+ Writes a parameter's value as a C string, and returns its length. A null buffer of size 0 asks
+ only for the length.
+ */
+int sctp_btl_parameter(struct sctp_btl_t *transport, const char *name, char *buffer, size_t size);
+
+/*
+ Begins to say goodbye, and returns at once. Poll until SCTP_BTL_EVENT_CLOSED, and then close.
+ Operations that are unfinished after `limit_ms` fail.
+ */
+int sctp_btl_shutdown(struct sctp_btl_t *transport, uint32_t limit_ms);
+
+/*
+ Finishes what is queued and says goodbye, for up to `limit_ms`, and frees the transport. Events
+ that were not polled are dropped, but a failed operation among them fails this call.
+ Whatever it returns but SCTP_BTL_ERR_BUSY, the handle is stale, every release callback has run,
+ and all memory is the caller's again. A poll on another thread returns first.
+ */
+int sctp_btl_close(struct sctp_btl_t *transport, uint32_t limit_ms);
+
+/*
+ Writes what other processes need to reach this one, as a C string of one line, and returns its
+ length. A null buffer of size 0 asks only for the length.
+ */
+int sctp_btl_card(struct sctp_btl_t *transport, char *buffer, size_t size);
+
+/*
+ Adds a peer, or updates the one that has this name. The first operation dials it.
+ */
+int sctp_btl_add_peer(struct sctp_btl_t *transport, const char *card, sctp_btl_peer_t *peer);
+
+/*
+ Finds a peer that was added, has joined or was accepted.
+ */
+int sctp_btl_find_peer(struct sctp_btl_t *transport,
+                       uint32_t job,
+                       uint32_t rank,
+                       sctp_btl_peer_t *peer);
+
+/*
+ Fails the peer's operations, ends its connections and makes its handle stale.
+ */
+int sctp_btl_remove_peer(struct sctp_btl_t *transport, sctp_btl_peer_t peer);
+
+/*
+ Describes a peer. Pass `sizeof *status`.
+ */
+int sctp_btl_status(struct sctp_btl_t *transport,
+                    sctp_btl_peer_t peer,
+                    struct sctp_btl_status_t *status,
+                    size_t status_size);
+
+/*
+ Queues a copy of a message. The next poll or flush writes it.
+ SCTP_BTL_EVENT_DONE follows when the peer has it. With a null cookie that comes only after a
+ failure, and then one event may stand for as many sends as its value says.
+ */
+int sctp_btl_send(struct sctp_btl_t *transport,
+                  sctp_btl_peer_t peer,
+                  uint8_t lane,
+                  uint8_t tag,
+                  const void *data,
+                  size_t size,
+                  void *cookie);
+
+/*
+ As sctp_btl_send, for one message made of a head and a body.
+ */
+int sctp_btl_send_parts(struct sctp_btl_t *transport,
+                        sctp_btl_peer_t peer,
+                        uint8_t lane,
+                        uint8_t tag,
+                        const void *head,
+                        size_t head_size,
+                        const void *body,
+                        size_t body_size,
+                        void *cookie);
+
+/*
+ Queues a message whose head is copied. Above eager_limit its body is not, so leave that
+ unchanged until `release` is called, or if that is null, until SCTP_BTL_EVENT_DONE.
+ Unless this call fails, `release` runs once with the cookie, inside a poll or the close, and
+ before the event is returned. It may make any call but close, and a poll of this transport.
+ */
+int sctp_btl_send_in_place(struct sctp_btl_t *transport,
+                           sctp_btl_peer_t peer,
+                           uint8_t lane,
+                           uint8_t tag,
+                           const void *head,
+                           size_t head_size,
+                           const void *body,
+                           size_t body_size,
+                           sctp_btl_release_t release,
+                           void *cookie);
+
+/*
+ Opens memory to the peers that are given `key`. It must stay valid until
+ SCTP_BTL_EVENT_RELEASED brings the cookie back, or until the close.
+ */
+int sctp_btl_register(struct sctp_btl_t *transport,
+                      void *base,
+                      size_t size,
+                      uint32_t rights,
+                      void *cookie,
+                      sctp_btl_region_t *region,
+                      struct sctp_btl_key_t *key);
+
+/*
+ Voids the region's key. SCTP_BTL_EVENT_RELEASED follows once nothing in flight uses it.
+ */
+int sctp_btl_deregister(struct sctp_btl_t *transport, sctp_btl_region_t region);
+
+/*
+ Writes `data` at `offset` of the peer's region. Leave it unchanged until SCTP_BTL_EVENT_DONE.
+ */
+int sctp_btl_put(struct sctp_btl_t *transport,
+                 sctp_btl_peer_t peer,
+                 const struct sctp_btl_key_t *key,
+                 uint64_t offset,
+                 const void *data,
+                 size_t size,
+                 void *cookie);
+
+/*
+ Reads from `offset` of the peer's region into `buffer`, which needs no registering. Leave it
+ alone until SCTP_BTL_EVENT_DONE.
+ */
+int sctp_btl_get(struct sctp_btl_t *transport,
+                 sctp_btl_peer_t peer,
+                 const struct sctp_btl_key_t *key,
+                 uint64_t offset,
+                 void *buffer,
+                 size_t size,
+                 void *cookie);
+
+/*
+ Adds to the 64-bit word at `offset` of the peer's region. The event's value is the old word.
+ */
+int sctp_btl_fetch_add(struct sctp_btl_t *transport,
+                       sctp_btl_peer_t peer,
+                       const struct sctp_btl_key_t *key,
+                       uint64_t offset,
+                       uint64_t value,
+                       void *cookie);
+
+/*
+ Stores `desired` in the 64-bit word at `offset` of the peer's region, if that holds `expected`.
+ The event's value is the old word.
+ */
+int sctp_btl_compare_swap(struct sctp_btl_t *transport,
+                          sctp_btl_peer_t peer,
+                          const struct sctp_btl_key_t *key,
+                          uint64_t offset,
+                          uint64_t expected,
+                          uint64_t desired,
+                          void *cookie);
+
+/*
+ Writes, reads and fires timers. Returns how many events it stored, at most `capacity`. Pass
+ `sizeof *events`. It waits up to `timeout_ms` for the first: 0 never sleeps, and -1 has no
+ limit. A signal does not end the wait. One thread at a time may poll a transport.
+ */
+int sctp_btl_poll(struct sctp_btl_t *transport,
+                  struct sctp_btl_event_t *events,
+                  int capacity,
+                  size_t event_size,
+                  int timeout_ms);
+
+/*
+ Dials, and writes what is queued as far as the kernel takes it. It reads nothing.
+ */
+int sctp_btl_flush(struct sctp_btl_t *transport);
+
+/*
+ Makes the poll that is waiting, or else the next that finds no event, return 0.
+ */
+int sctp_btl_wake(struct sctp_btl_t *transport);
+
+/*
+ Returns a descriptor that is readable whenever a poll has work, timers included. Watch it, by
+ level or by edge, and then poll once with a timeout of 0. Do not read or close it.
+ */
+int sctp_btl_descriptor(struct sctp_btl_t *transport);
+
+#ifdef __cplusplus
+} // extern "C"
+#endif // __cplusplus
+
+#endif /* SCTP_BTL_H */

@@ -1,0 +1,89 @@
+//! Starts a transport from the caller's options.
+
+use crate::abi::codes::*;
+use crate::abi::types::{Handle, Options};
+use crate::endpoint::Endpoint;
+use crate::error::{Error, Result};
+use crate::loan::Loan;
+use crate::{pointers, registry};
+use sctp_btl_async::join::{self, Joined};
+use sctp_btl_async::progress::{PATIENCE, Progress};
+use sctp_btl_epoll::settings::Address;
+use sctp_btl_epoll::{Auth, Config, Driver, Name};
+use std::ffi::c_char;
+
+pub(crate) struct Setup {
+    config: Config,
+    name: Name,
+    auth: Auth,
+    listen: Option<Address>,
+    flags: u64,
+}
+
+impl Setup {
+    /// # Safety
+    /// `options` is null or has `size` bytes, and its pointers are as the header says.
+    pub(crate) unsafe fn read(options: *const Options, size: usize) -> Result<Setup> {
+        // SAFETY: by the contract.
+        let Options { job, rank, flags, key, key_size, parameters, listen } =
+            unsafe { pointers::read(options, size) }?;
+        let unknown = flags & !(SCTP_BTL_BACKGROUND | SCTP_BTL_ACCEPT_ANY | SCTP_BTL_NO_KEY);
+        if unknown != 0 {
+            return Err(Error::new(
+                SCTP_BTL_ERR_UNSUPPORTED,
+                format!("unknown flags {unknown:#x}"),
+            ));
+        }
+        // SAFETY: by the contract.
+        let (config, key, listen) = unsafe {
+            let listen = (!listen.is_null()).then(|| pointers::text(listen, "listen"));
+            (config(parameters)?, Loan::new(key, key_size, "key")?.bytes(), listen.transpose()?)
+        };
+        let auth = match (key, flags & SCTP_BTL_NO_KEY != 0) {
+            ([], true) => Auth::none(),
+            ([], false) => return Err(Error::invalid("give a key, or set SCTP_BTL_NO_KEY")),
+            (_, true) => return Err(Error::invalid("there is a key, and SCTP_BTL_NO_KEY is set")),
+            (key, false) => Auth::key(key),
+        };
+        let listen = listen.map(str::parse).transpose().map_err(Error::invalid)?;
+        Ok(Setup { config, name: Name::new(job, rank), auth, listen, flags })
+    }
+
+    pub(crate) fn open(self) -> Result<*mut Handle> {
+        let listen = self.listen.as_ref().map(Address::resolve).transpose();
+        let listen = listen.map_err(Error::invalid)?.unwrap_or_default();
+        start(Driver::bind_to(self.config, self.name, self.auth, &listen)?, None, self.flags)
+    }
+
+    pub(crate) fn join(self, head: &str, ranks: u32) -> Result<*mut Handle> {
+        if self.listen.is_some() {
+            return Err(Error::invalid("listen must be null: joining chooses the addresses"));
+        }
+        let (mut driver, head) = join::bind(self.config, self.name, self.auth, head)?;
+        let joined = join::join(&mut driver, &head, ranks)?;
+        start(driver, Some(joined), self.flags)
+    }
+}
+
+/// # Safety
+/// `list` is null, or C strings up to a null.
+unsafe fn config(mut list: *const *const c_char) -> Result<Config> {
+    let mut config = Config::default();
+    // SAFETY: by the contract.
+    while let Some(&next) = unsafe { list.as_ref() }.filter(|next| !next.is_null()) {
+        // SAFETY: by the contract.
+        let setting = unsafe { pointers::text(next, "a parameter") }?;
+        let malformed = || Error::invalid(format!("the parameter '{setting}' is not name=value"));
+        let (name, value) = setting.split_once('=').ok_or_else(malformed)?;
+        config.set(name.trim(), value.trim())?;
+        list = list.wrapping_add(1);
+    }
+    config.validate()?;
+    Ok(config)
+}
+
+fn start(mut driver: Driver, joined: Option<Joined>, flags: u64) -> Result<*mut Handle> {
+    driver.transport().accept_any(flags & SCTP_BTL_ACCEPT_ANY != 0);
+    let patience = (flags & SCTP_BTL_BACKGROUND != 0).then_some(PATIENCE);
+    registry::insert(Progress::new(Endpoint::new(driver, joined), patience)?)
+}
