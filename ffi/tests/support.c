@@ -1,0 +1,58 @@
+#include "support.h"
+
+const char *carrier;
+
+void fail(const char *file, int line, const char *claim) {
+    fprintf(stderr, "%s:%d: failed: %s\nlast error: %s\n", file, line, claim, sctp_btl_last_error());
+    _Exit(1);
+}
+
+sctp_btl_options_t options_for(uint32_t rank, uint64_t flags) {
+    return (sctp_btl_options_t){.job = 3, .rank = rank, .flags = flags, .key = "key", .key_size = 3,
+                                .listen = "127.0.0.1:0"};
+}
+
+sctp_btl_t *start(uint32_t rank, uint64_t flags, const char *parameter) {
+    sctp_btl_options_t options = options_for(rank, flags);
+    sctp_btl_t *transport;
+    options.parameters = (const char *[]){carrier, parameter, NULL};
+    OK(sctp_btl_open(&options, sizeof options, &transport));
+    return transport;
+}
+
+sctp_btl_peer_t meet(sctp_btl_t *transport, sctp_btl_t *other) {
+    int length = sctp_btl_card(other, NULL, 0);
+    CHECK(length > 0);
+    char card[length + 1];
+    sctp_btl_peer_t peer;
+    CHECK(sctp_btl_card(other, card, sizeof card) == length);
+    OK(sctp_btl_add_peer(transport, card, &peer));
+    return peer;
+}
+
+pair_t start_pair(const char *parameter) {
+    sctp_btl_t *a = start(0, SCTP_BTL_BACKGROUND, parameter), *b = start(1, SCTP_BTL_BACKGROUND, parameter);
+    return (pair_t){a, b, meet(a, b), meet(b, a)};
+}
+
+void close_pair(pair_t pair) {
+    OK(sctp_btl_close(pair.a, 60000));
+    OK(sctp_btl_close(pair.b, 60000));
+}
+
+sctp_btl_event_t await(sctp_btl_t *transport, uint32_t kind) {
+    sctp_btl_event_t event;
+    do CHECK(sctp_btl_poll(transport, &event, 1, sizeof event, -1) == 1);
+    while (event.kind != kind);
+    return event;
+}
+
+sctp_btl_status_t status_of(sctp_btl_t *transport, sctp_btl_peer_t peer) {
+    sctp_btl_status_t status;
+    OK(sctp_btl_status(transport, peer, &status, sizeof status));
+    return status;
+}
+
+bool holds(sctp_btl_event_t event, const char *text) {
+    return event.size == strlen(text) && !memcmp(event.data, text, event.size);
+}
