@@ -13,6 +13,7 @@ static mca_btl_active_message_callback_t *const match =
     &mca_btl_base_active_message_trigger[MCA_BTL_TAG_PML + 1];
 static mca_btl_base_module_recv_cb_fn_t receive_match;
 static int matches;
+enum { MESSAGES = 8 };
 
 #if BTL_VERSION >= 330
 static void receive_and_poll(mca_btl_base_module_t *module,
@@ -25,33 +26,35 @@ static void receive_and_poll(mca_btl_base_module_t *module, mca_btl_base_tag_t t
 {
     receive_match(module, tag, descriptor, data);
 #endif
-    for (matches++; matches < 2;) {
+    for (matches++; matches < MESSAGES;) {
         opal_progress();
     }
 }
 
-/* For two ranks. Two messages arrive in one read, and the upcall of the first polls for the second. */
+/* For two ranks. Messages arrive in one read, and the upcall of each polls for the last. */
 CHECK(polling_upcall)
 {
     exchange(1, 0);
     if (0 == rank) {
         await_flag("hooked");
-        send_pattern(8, 1, 1, 0, WORLD);
-        send_pattern(8, 2, 1, 0, WORLD);
-        raise_flag("both-sent");
-        /* A third message would end the wait too. */
-        await_flag("both-received");
+        for (int i = 0; i < MESSAGES; i++) {
+            send_pattern(8, i, 1, 0, WORLD);
+        }
+        raise_flag("every-one-sent");
+        /* A further message would end the wait too. */
+        await_flag("every-one-received");
         return;
     }
     receive_match = match->cbfunc;
     match->cbfunc = receive_and_poll;
     raise_flag("hooked");
-    await_flag("both-sent");
-    expect_pattern(8, 1, 0, 0, WORLD);
-    expect_pattern(8, 2, 0, 0, WORLD);
+    await_flag("every-one-sent");
+    for (int i = 0; i < MESSAGES; i++) {
+        expect_pattern(8, i, 0, 0, WORLD);
+    }
     match->cbfunc = receive_match;
-    REQUIRE(2 == matches);
-    raise_flag("both-received");
+    REQUIRE(MESSAGES == matches);
+    raise_flag("every-one-received");
 }
 
 #if BTL_VERSION >= 330
