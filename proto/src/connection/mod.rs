@@ -3,6 +3,8 @@
 
 pub(crate) mod classic;
 pub(crate) mod flight;
+#[cfg(test)]
+mod flight_model;
 pub(crate) mod frames;
 pub(crate) mod gauge;
 pub(crate) mod greeting;
