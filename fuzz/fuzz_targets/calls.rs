@@ -46,7 +46,9 @@ impl Call {
     fn is_lie(&self, classic: bool) -> bool {
         match self {
             Call::Receive(..) | Call::Transmit(Outcome::Claimed(_) | Outcome::Held) => true,
-            Call::Handle(Input::Timeout | Input::Idle | Input::Writable(_)) => false,
+            Call::Handle(
+                Input::Timeout | Input::Idle | Input::Writable(_) | Input::Inspected(..),
+            ) => false,
             Call::Handle(Input::Down(..) | Input::Path(..) | Input::OutOfDescriptors) => classic,
             Call::Handle(_) => true,
             _ => false,
@@ -88,7 +90,7 @@ impl Side {
         let interface =
             |rail| Interface::new(format!("eth{rail}"), [10, rail, 0, 1 + rank].into(), 24);
         let mut host = Host::new(Name::new(1, rank.into()), 7000, [0, 1].map(interface));
-        host.sctp = sctp;
+        (host.sctp, host.inspects) = (sctp, rank == 0);
         let transport = Transport::new(config, host, Auth::key("key"), [rank; 32]).unwrap();
         let (buffers, sent) = Default::default();
         Side { transport, buffers, key: Remote::classic(0), in_progress: 0, sent }

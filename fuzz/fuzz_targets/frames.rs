@@ -7,6 +7,7 @@ use arbitrary::Arbitrary;
 use sctp_btl_fuzz::{Frame, Reader, Scene, Style, network};
 use sctp_btl_proto::{Bytes, Event, PeerChange, PeerId, RegionId, Remote, Rights, Span};
 use sctp_btl_sim::{NodeId, Sim, Wake};
+use std::cell::Cell;
 use std::time::Duration;
 
 /// Long enough to be sent in place, and read straight into.
@@ -18,6 +19,10 @@ const REQUEST: u32 = 64;
 #[derive(Arbitrary, Debug)]
 enum Step {
     Inject(Frame),
+    /// Makes a frame and keeps it back, so that the slices after it come early.
+    Withhold(Frame),
+    /// Injects one of the frames that were made before.
+    Repeat(u8),
     Call(Call),
 }
 
@@ -39,6 +44,7 @@ struct Victim {
     hostile: PeerId,
     open: RegionId,
     in_progress: u64,
+    most_held: u64,
     requested: u32,
     /// Present while the injected bytes are all that the hostile peer's one connection carries.
     reader: Option<Reader>,
@@ -71,8 +77,14 @@ impl Victim {
         self.assert_bounded();
     }
 
+    fn inject(&mut self, attacker: NodeId, bytes: &[u8]) {
+        if self.sim.inject(attacker, self.node, bytes) {
+            self.reader.iter_mut().for_each(|reader| reader.read(bytes));
+        }
+    }
+
     fn assert_bounded(&mut self) {
-        assert!(self.sim.transport(self.node).usage().receiving <= Style::MOST_HELD);
+        assert!(self.sim.transport(self.node).usage().receiving <= self.most_held);
     }
 
     fn call(&mut self, call: &Call) {
@@ -129,27 +141,34 @@ libfuzzer_sys::fuzz_target!(|input: (Style, u8, Vec<Step>)| {
         hostile,
         open,
         in_progress: 0,
+        most_held: style.most_held(),
         requested: 0,
         reader: None,
         from_bystander: Vec::new(),
         closed: false,
     };
     victim.run(Duration::from_millis(10));
-    if seed < 192 {
+    // Only a transport that runs can seal what is injected.
+    if seed < 192 && !style.is_sealed() {
         victim.sim.pause(attacker);
         victim.reader = Some(Reader::new(style));
     }
+    // The first message has taken 16 bytes of its lane.
+    let offsets = [0, 0, 16, 0, 0, 0].map(Cell::new);
+    let offsets = if style.has_offsets() { &offsets[..] } else { &[] };
+    let mut made = Vec::new();
     for step in &steps {
+        let (order, requested) = (style.order(), victim.requested);
+        let scene = Scene { receiver, sender, keys, order, requested, offsets };
         match step {
             Step::Call(call) => victim.call(call),
             Step::Inject(frame) => {
-                let (order, requested) = (style.order(), victim.requested);
-                let scene = Scene { receiver, sender, keys, order, requested };
-                let bytes = scene.encode(frame);
-                if victim.sim.inject(attacker, node, &bytes) {
-                    victim.reader.iter_mut().for_each(|reader| reader.read(&bytes));
-                }
+                made.push(scene.encode(frame));
+                victim.inject(attacker, &made[made.len() - 1]);
             }
+            Step::Withhold(frame) => made.push(scene.encode(frame)),
+            Step::Repeat(_) if made.is_empty() => {}
+            Step::Repeat(back) => victim.inject(attacker, &made[usize::from(*back) % made.len()]),
         }
         victim.run(Duration::from_micros(200));
     }

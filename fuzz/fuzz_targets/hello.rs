@@ -17,7 +17,8 @@ libfuzzer_sys::fuzz_target!(|input: (Style, u8, Vec<Frame>)| {
     let lane = sim.introduce(peer, target).unwrap().lane(0);
 
     let (receiver, sender) = (sim.card(target).name(), sim.card(peer));
-    let scene = Scene { receiver, sender, keys: &[], order: style.order(), requested: 0 };
+    let scene =
+        Scene { receiver, sender, keys: &[], order: style.order(), requested: 0, offsets: &[] };
     let said: Vec<u8> = frames.iter().flat_map(|frame| scene.encode(frame)).collect();
     sim.intrude(target, style.carrier(), &said);
     sim.transport(peer).send(lane, 1, &[b"real"]).unwrap();
@@ -26,7 +27,7 @@ libfuzzer_sys::fuzz_target!(|input: (Style, u8, Vec<Frame>)| {
     let end = sim.now() + Duration::from_secs(100);
     while let Some((_, wake)) = sim.step(end) {
         let held = sim.transport(target).usage().receiving;
-        assert!(held <= if style.is_classic() { Style::MOST_HELD } else { REAL_MESSAGE });
+        assert!(held <= if style.is_classic() { style.most_held() } else { REAL_MESSAGE });
         match wake {
             // The classic wire has no key: a stranger who knows a name is that peer.
             _ if style.is_classic() => {}

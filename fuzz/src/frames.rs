@@ -4,6 +4,7 @@ use crate::ledger::pattern;
 use arbitrary::Arbitrary;
 use sctp_btl_proto::parts::Header;
 use sctp_btl_proto::{ByteOrder, Card, Name};
+use std::cell::Cell;
 
 pub(crate) const SEND: u8 = 1;
 pub(crate) const PUT: u8 = 2;
@@ -11,7 +12,8 @@ const REPLY: u8 = 6;
 const HELLO: u8 = 16;
 pub(crate) const DATA: u8 = 20;
 const ASK: u8 = 23;
-pub(crate) const GOODBYE: u8 = 27;
+pub(crate) const SLICE: u8 = 28;
+const LAST_KIND: u8 = 33;
 
 /// Mostly a value that is plausible as a length or a count.
 #[derive(Arbitrary, Clone, Copy, Debug)]
@@ -114,6 +116,9 @@ pub enum Frame {
     ClassicPut(Vec<(Number, Number)>),
     Hello {
         rail: u8,
+        features: u8,
+        /// What the features put behind the card.
+        rest: Vec<u8>,
         to: Option<Name>,
         nonce: u128,
         limit: Number,
@@ -129,20 +134,22 @@ pub struct Scene<'a> {
     pub order: ByteOrder,
     /// The bytes of the receiver's own requests so far.
     pub requested: u32,
+    /// By lane, the offset of the next slice. Version 1 has none.
+    pub offsets: &'a [Cell<u64>],
 }
 
 impl Scene<'_> {
     pub fn encode(&self, frame: &Frame) -> Vec<u8> {
         match frame {
             Frame::Junk(bytes) => bytes.clone(),
-            Frame::Plain(plain) => self.plain(plain, 32),
+            Frame::Plain(plain) => self.plain(plain, LAST_KIND + 2),
             Frame::Data { flags, lane, acknowledged, frames, cut } => {
                 let mut body: Vec<u8> = frames.iter().flat_map(|it| self.plain(it, 8)).collect();
                 body.truncate(body.len().saturating_sub(cut.unwrap_or(0).into()));
                 self.data(flags % 4, lane % 6, acknowledged.value() as u32, &body)
             }
             Frame::Control { kind, tag, lane, spare, body } => {
-                let kind = DATA + 1 + kind % (GOODBYE - DATA);
+                let kind = DATA + 1 + kind % (LAST_KIND - DATA);
                 let (count, spare) = (u16::from(lane % 6), spare.value() as u32);
                 let header = Header { tag: *tag, kind, count, spare, size: 0 };
                 self.framed(header, &numbers(body.map(Number::value)))
@@ -160,19 +167,20 @@ impl Scene<'_> {
                 self.data(0, 1, self.requested, &self.begun(REPLY, status % 6, &[], *len, *sent))
             }
             Frame::ClassicPut(segments) => self.classic_put(segments),
-            Frame::Hello { rail, to, nonce, limit, card } => {
+            Frame::Hello { rail, features, rest, to, nonce, limit, card } => {
                 let to = to.unwrap_or(self.receiver);
                 let card = card.as_ref().unwrap_or(self.sender).to_bytes();
-                let fields: [&[u8]; 9] = [
+                let fields: [&[u8]; 10] = [
                     b"SBTL",
                     &[1, 1, *rail, 0],
-                    &[0; 8],
+                    &u64::from(*features).to_be_bytes(),
                     &to.job.to_be_bytes(),
                     &to.rank.to_be_bytes(),
                     &nonce.to_be_bytes(),
                     &limit.value().to_be_bytes(),
                     &(card.len() as u16).to_be_bytes(),
                     &card,
+                    rest,
                 ];
                 self.framed(Header { kind: HELLO, ..Header::default() }, &fields.concat())
             }
@@ -184,7 +192,12 @@ impl Scene<'_> {
     }
 
     fn data(&self, tag: u8, lane: u8, spare: u32, body: &[u8]) -> Vec<u8> {
-        self.framed(Header { tag, kind: DATA, count: lane.into(), spare, size: 0 }, body)
+        let header = Header { tag, kind: DATA, count: lane.into(), spare, size: 0 };
+        let Some(next) = self.offsets.get(usize::from(lane)) else {
+            return self.framed(header, body);
+        };
+        let head = numbers([next.replace(next.get() + body.len() as u64), spare.into()]);
+        self.framed(Header { kind: SLICE, spare: 0, ..header }, &[&head, body].concat())
     }
 
     /// A lane's frame of `head` and `len` more bytes, of which only `sent` may be there.

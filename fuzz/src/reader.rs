@@ -1,6 +1,6 @@
 //! A second reading of the wire's description: which messages do a connection's bytes hold?
 
-use crate::frames::{DATA, GOODBYE, PUT, SEND};
+use crate::frames::{DATA, PUT, SEND, SLICE};
 use crate::style::Style;
 use sctp_btl_proto::Batch;
 use sctp_btl_proto::parts::Header;
@@ -8,6 +8,8 @@ use std::collections::{BTreeMap, VecDeque};
 
 /// The lane of the connection that holds the application's lane 0.
 const FIRST_LANE: u16 = 2;
+/// A slice's offset and acknowledgement.
+const SLICE_HEAD: usize = 16;
 const CLASSIC_DESCRIPTOR: u64 = 24;
 
 /// It enforces no limit, so a transport may deliver less than it finds, but nothing else.
@@ -18,15 +20,19 @@ pub struct Reader {
     /// How many bytes of that frame's body have been passed on to its lane.
     passed: usize,
     lanes: BTreeMap<u16, Vec<u8>>,
+    /// By lane, the offset of its next byte, and the bytes that came before their turn.
+    orders: BTreeMap<u16, (u64, BTreeMap<u64, u8>)>,
     messages: BTreeMap<u16, VecDeque<(u8, Vec<u8>)>>,
-    /// It met a frame that version 1 lacks, and cannot say what follows.
+    /// Two early slices differ about a byte, and either may count.
     is_lost: bool,
 }
 
 impl Reader {
+    /// One empty message has passed already.
     pub fn new(style: Style) -> Reader {
         let (stream, lanes, messages) = Default::default();
-        Reader { style, stream, passed: 0, lanes, messages, is_lost: false }
+        let orders = [(FIRST_LANE, (Header::LEN as u64, BTreeMap::new()))].into();
+        Reader { style, orders, stream, passed: 0, lanes, messages, is_lost: false }
     }
 
     pub fn read(&mut self, bytes: &[u8]) {
@@ -35,10 +41,12 @@ impl Reader {
         }
         self.stream.extend(bytes);
         while let Some((header, body)) = self.split(&self.stream) {
-            let (fresh, len) = (body[self.passed..].to_vec(), body.len());
-            self.is_lost |= header.kind > GOODBYE;
-            if header.kind == DATA {
-                self.read_lane(header.count, &fresh);
+            let (body, len) = (body.to_vec(), body.len());
+            if header.kind == DATA && !self.style.has_offsets() {
+                self.read_lane(header.count, &body[self.passed..]);
+            } else if header.kind == SLICE && self.style.has_offsets() && len >= SLICE_HEAD {
+                let offset = u64::from_be_bytes(body[..8].try_into().expect("8 bytes"));
+                self.read_slice(header.count, offset, &body[SLICE_HEAD..]);
             }
             self.passed = len;
             if (len as u64) < header.size {
@@ -55,6 +63,25 @@ impl Reader {
         for message in batch.iter().filter(|_| !self.is_lost) {
             assert_eq!(Some((message.tag, message.data.to_vec())), due.pop_front());
         }
+    }
+
+    fn read_slice(&mut self, lane: u16, offset: u64, bytes: &[u8]) {
+        let (next, early) = self.orders.entry(lane).or_default();
+        let mut in_turn = Vec::new();
+        for (at, &byte) in (offset..=u64::MAX).zip(bytes) {
+            if at == *next {
+                self.is_lost |= early.remove(&at).is_some_and(|other| other != byte);
+                in_turn.push(byte);
+                *next += 1;
+            } else if at > *next {
+                self.is_lost |= early.insert(at, byte).is_some_and(|other| other != byte);
+            }
+        }
+        while let Some(byte) = early.remove(next) {
+            in_turn.push(byte);
+            *next += 1;
+        }
+        self.read_lane(lane, &in_turn);
     }
 
     fn read_lane(&mut self, lane: u16, bytes: &[u8]) {

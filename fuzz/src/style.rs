@@ -4,18 +4,33 @@ use arbitrary::Arbitrary;
 use sctp_btl_proto::{ByteOrder, Carrier, Config};
 use sctp_btl_sim::{Sim, Weather};
 
+#[derive(Arbitrary, Clone, Copy, Debug, PartialEq, Eq)]
+enum Dialect {
+    Classic,
+    Version1,
+    Slices,
+    Sealed,
+}
+
 /// The carrier and the wire.
 #[derive(Arbitrary, Clone, Copy, Debug)]
 pub struct Style {
     sctp: bool,
     one_to_one: bool,
     peel_off: bool,
-    classic: (bool, bool),
+    dialect: Dialect,
 }
 
 impl Style {
+    /// `memory_limit` and `window`. Slices can come early only if there is room for a few pages.
+    fn limits(self) -> [u64; 2] {
+        if self.dialect == Dialect::Slices { [4 << 20, 32 << 10] } else { [64 << 10, 8 << 10] }
+    }
+
     /// `memory_limit`, two peers' reserves, and one message.
-    pub const MOST_HELD: u64 = (64 + 2 * 4 + 32) << 10;
+    pub fn most_held(self) -> u64 {
+        self.limits()[0] + ((2 * 4 + 32) << 10)
+    }
 
     pub fn carrier(self) -> Carrier {
         match (self.sctp, self.one_to_one) {
@@ -26,7 +41,19 @@ impl Style {
     }
 
     pub fn is_classic(self) -> bool {
-        self.classic == (true, true)
+        self.dialect == Dialect::Classic
+    }
+
+    pub fn has_offsets(self) -> bool {
+        matches!(self.dialect, Dialect::Slices | Dialect::Sealed)
+    }
+
+    pub fn is_sealed(self) -> bool {
+        self.dialect == Dialect::Sealed
+    }
+
+    pub fn sealed(self) -> Style {
+        Style { dialect: Dialect::Sealed, ..self }
     }
 
     pub fn order(self) -> ByteOrder {
@@ -36,15 +63,18 @@ impl Style {
     /// Small limits, so that a short input reaches them.
     pub fn config(self) -> Config {
         let mut config = Config::default();
+        let [memory_limit, window] = self.limits().map(|bytes| bytes.to_string());
         for (name, value) in [
             ("carrier", if self.sctp { "sctp" } else { "tcp" }),
             ("if_11", if self.one_to_one { "1" } else { "0" }),
             ("peel_off", if self.peel_off { "8" } else { "0" }),
             ("wire", if self.is_classic() { "classic" } else { "native" }),
+            ("paths", if self.has_offsets() { "16" } else { "1" }),
+            ("encrypt", if self.is_sealed() { "always" } else { "never" }),
             ("lanes", "2"),
-            ("window", "8k"),
+            ("window", &window),
             ("endpoint_cache", "2k"),
-            ("memory_limit", "64k"),
+            ("memory_limit", &memory_limit),
             ("max_message_size", "32k"),
             ("free_list_num", "1"),
             ("free_list_inc", "1"),
