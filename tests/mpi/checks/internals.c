@@ -31,16 +31,18 @@ static void receive_and_poll(mca_btl_base_module_t *module, mca_btl_base_tag_t t
     }
 }
 
-/* For two ranks. Messages arrive in one read, and the upcall of each polls for the last. */
+/* For two ranks that are not connected yet: the messages then wait, and leave as one batch. The
+ * upcall of each polls for the last. */
 CHECK(polling_upcall)
 {
-    exchange(1, 0);
     if (0 == rank) {
+        uint8_t bytes[MESSAGES][8];
+        MPI_Request requests[MESSAGES];
         await_flag("hooked");
         for (int i = 0; i < MESSAGES; i++) {
-            send_pattern(8, i, 1, 0, WORLD);
+            MPI_Isend(fill(bytes[i], 8, i), 8, MPI_BYTE, 1, 0, WORLD, &requests[i]);
         }
-        raise_flag("every-one-sent");
+        MPI_Waitall(MESSAGES, requests, MPI_STATUSES_IGNORE);
         /* A further message would end the wait too. */
         await_flag("every-one-received");
         return;
@@ -48,7 +50,6 @@ CHECK(polling_upcall)
     receive_match = match->cbfunc;
     match->cbfunc = receive_and_poll;
     raise_flag("hooked");
-    await_flag("every-one-sent");
     for (int i = 0; i < MESSAGES; i++) {
         expect_pattern(8, i, 0, 0, WORLD);
     }
