@@ -15,7 +15,7 @@ fn copy_through(setup: &Setup, rules: &str, data: &[u8]) -> (Host, [Running; 2])
     (b, ends)
 }
 
-cases!(the_network_sees_the_data_only_under_encrypt_never: tcp_epoll);
+cases!(the_network_sees_the_data_only_under_encrypt_never: tcp_epoll, sctp_one_to_many_poll);
 fn the_network_sees_the_data_only_under_encrypt_never(setup: &Setup) {
     for (setup, sealed) in [(setup.clone(), true), (setup.with("encrypt", "never"), false)] {
         let (host, ends) =
@@ -27,7 +27,7 @@ fn the_network_sees_the_data_only_under_encrypt_never(setup: &Setup) {
 
 // The kernel checks no checksum of a packet that came over veth.
 cases!(a_copy_is_exact_when_one_packet_in_a_hundred_is_damaged:
-    tcp_epoll);
+    tcp_epoll, sctp_one_to_one_poll, sctp_one_to_many_epoll);
 fn a_copy_is_exact_when_one_packet_in_a_hundred_is_damaged(setup: &Setup) {
     let len = if setup.style == Style::Tcp { 64 << 20 } else { 2 << 20 };
     let rule = "meta length > 1000 numgen random mod 100 == 0 @th,4000,32 set 0xdeadbeef";
