@@ -301,6 +301,7 @@ fn a_peer_that_computes_for_an_hour_is_not_reported_or_sent_much_twice() {
         assert_holds(lab, b, region, &bytes(3 * MEGABYTE));
         let after = lab.sim.stats();
         assert!(after.bytes - before.bytes < 4 * MEGABYTE as u64, "{before:?}, then {after:?}");
+        assert!(after.dials - before.dials <= 2, "{before:?}, then {after:?}");
         for node in [a, b] {
             assert_eq!((&lab.log(node).changes[..], &lab.log(node).paths[..]), (&[][..], &[][..]));
         }
