@@ -30,18 +30,20 @@ void test_messages(void) {
     close_pair(it);
 }
 
+/* The sender has no thread, which would empty its queue as it fills. */
 void test_back_pressure(void) {
-    pair_t it = start_pair("send_queue=4k");
-    uint32_t sent = 0;
+    sctp_btl_t *a = start(0, 0, "send_queue=4k"), *b = start(1, SCTP_BTL_BACKGROUND | SCTP_BTL_ACCEPT_ANY, NULL);
+    sctp_btl_peer_t to_b = meet(a, b);
+    uint8_t sent[100] = {0};
     int result;
-    while ((result = sctp_btl_send(it.a, it.to_b, 0, 0, &sent, sizeof sent, NULL)) == 0) sent++;
+    while ((result = sctp_btl_send(a, to_b, 0, 0, sent, sizeof sent, NULL)) == SCTP_BTL_OK) ++*sent;
     FAILS(result, WOULD_BLOCK, "full");
-    CHECK(await(it.a, SCTP_BTL_EVENT_WRITABLE).peer == it.to_b);
-    for (uint32_t i = 0; i < sent; i++) CHECK(!memcmp(await(it.b, SCTP_BTL_EVENT_MESSAGE).data, &i, sizeof i));
-    while ((result = sctp_btl_send(it.a, it.to_b, 0, 0, "x", 1, NULL)) == SCTP_BTL_ERR_WOULD_BLOCK)
-        await(it.a, SCTP_BTL_EVENT_WRITABLE);
-    CHECK(result == SCTP_BTL_OK && holds(await(it.b, SCTP_BTL_EVENT_MESSAGE), "x"));
-    close_pair(it);
+    do CHECK(await(a, SCTP_BTL_EVENT_WRITABLE).peer == to_b);
+    while ((result = sctp_btl_send(a, to_b, 0, 0, sent, sizeof sent, NULL)) == SCTP_BTL_ERR_WOULD_BLOCK);
+    OK(result);
+    OK(sctp_btl_close(a, 60000));
+    for (int i = 0; i <= *sent; i++) CHECK(*(const uint8_t *)await(b, SCTP_BTL_EVENT_MESSAGE).data == i);
+    OK(sctp_btl_close(b, 60000));
 }
 
 static pair_t releasing;
