@@ -129,7 +129,7 @@
 #define SCTP_BTL_EVENT_MESSAGE 1
 
 /*
- An operation ended. Has peer, cookie, status and value; after a failure, data says why.
+ An operation ended. Has peer, cookie, status, value and a send's lane. If it failed, data says why.
  */
 #define SCTP_BTL_EVENT_DONE 2
 

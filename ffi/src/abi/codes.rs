@@ -47,7 +47,7 @@ pub const SCTP_BTL_ATOMIC: u32 = 4;
 
 /// A message came. Has peer, job, rank, lane, tag, data and size.
 pub const SCTP_BTL_EVENT_MESSAGE: u32 = 1;
-/// An operation ended. Has peer, cookie, status and value; after a failure, data says why.
+/// An operation ended. Has peer, cookie, status, value and a send's lane. If it failed, data says why.
 pub const SCTP_BTL_EVENT_DONE: u32 = 2;
 /// A deregistered region's memory is the caller's again. Has cookie.
 pub const SCTP_BTL_EVENT_RELEASED: u32 = 3;
