@@ -48,8 +48,8 @@ fn a_firewall_that_drops_sctp_means_tcp_for_that_pair(setup: &Setup) {
     assert_served_over(&a, &b, setup.carrier(), false);
 }
 
-cases!(a_session_resumes_over_tcp_when_sctp_is_blocked_in_mid_transfer: sctp_one_to_many_epoll, sctp_one_to_one_poll);
-fn a_session_resumes_over_tcp_when_sctp_is_blocked_in_mid_transfer(setup: &Setup) {
+/// Blocks SCTP in mid-transfer, sees every message arrive, and returns the sender's events.
+fn changes_when_sctp_is_blocked(setup: &Setup) -> Vec<Change> {
     let network = Network::new(setup);
     let [a, b] = network.pair(&setup.with("carrier", "auto").with("dial_timeout", "500ms"));
     a.send(&b, Load::endless());
@@ -57,6 +57,19 @@ fn a_session_resumes_over_tcp_when_sctp_is_blocked_in_mid_transfer(setup: &Setup
     network.filter("meta l4proto sctp drop");
     b.until_more_from(&a);
     a.finish(&b);
+    a.view_of(b.rank).changes
+}
+
+cases!(a_session_goes_on_over_tcp_when_sctp_is_blocked_in_mid_transfer: sctp_one_to_many_epoll, sctp_one_to_one_poll);
+fn a_session_goes_on_over_tcp_when_sctp_is_blocked_in_mid_transfer(setup: &Setup) {
+    let first =
+        Change::Connected { carrier: setup.carrier().to_string(), resumed: false, fallback: false };
+    assert_eq!(changes_when_sctp_is_blocked(setup)[0], first);
+}
+
+cases!(a_lone_path_resumes_over_tcp_when_sctp_is_blocked_in_mid_transfer: sctp_one_to_many_epoll, sctp_one_to_one_poll);
+fn a_lone_path_resumes_over_tcp_when_sctp_is_blocked_in_mid_transfer(setup: &Setup) {
+    let changes = changes_when_sctp_is_blocked(&setup.with("paths", "1"));
     let resumed = Change::Connected { carrier: "tcp".into(), resumed: true, fallback: true };
-    assert!(a.view_of(b.rank).changes.contains(&resumed));
+    assert!(changes.contains(&resumed), "{changes:?}");
 }
