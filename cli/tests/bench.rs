@@ -116,8 +116,12 @@ fn two_commands_meet_in_either_order_and_print_the_same() {
         let (address, both) =
             (free_address(), format!("latency {contestant} {TCP} --json --wait block"));
         let dialler = start(&format!("{both} --connect {address} --size 8 --iters 20"));
-        let heard = reports(run(&format!("{both} --listen {address}")));
-        assert_eq!(heard, reports(dialler.wait_with_output().unwrap()));
+        let mut heard = reports(run(&format!("{both} --listen {address}")));
+        let mut told = reports(dialler.wait_with_output().unwrap());
+        // Each side lists the paths as it sees them.
+        let [theirs, ours] = [&mut heard, &mut told].map(|side| side[0]["paths"].take());
+        assert_eq!(theirs[0]["local"], ours[0]["remote"]);
+        assert_eq!(heard, told);
         assert_eq!([&heard[0]["size"], &heard[0]["iters"]], [8, 20]);
     }
 }

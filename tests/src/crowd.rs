@@ -3,12 +3,17 @@
 use crate::{Host, Node, PATIENCE, Setup};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use sctp_btl_poll::{Driver, Event, PeerChange};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
+
+/// Under emulation, one crowd starves another past the time-outs that it tests.
+static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
 
 /// Drivers inside the test's own process, ranks 1 and up, that all talk to one node.
 pub struct Crowd<'a> {
     host: &'a Host,
     members: Vec<Member>,
+    _alone: MutexGuard<'static, ()>,
 }
 
 struct Member {
@@ -27,6 +32,7 @@ impl std::fmt::Debug for Crowd<'_> {
 impl<'a> Crowd<'a> {
     /// Makes `count` peers, each of which dials `server` with a message of its own.
     pub fn dial(host: &'a Host, setup: &Setup, count: u32, server: &Node) -> Crowd<'a> {
+        let _alone = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
         let (_, most) = getrlimit(Resource::RLIMIT_NOFILE).unwrap();
         setrlimit(Resource::RLIMIT_NOFILE, most, most).unwrap();
         let member = |rank| {
@@ -38,12 +44,13 @@ impl<'a> Crowd<'a> {
             driver.flush().unwrap();
             Member { driver, request, answered: false }
         };
-        Crowd { host, members: host.enter(|| (1..=count).map(member).collect()) }
+        Crowd { host, members: host.enter(|| (1..=count).map(member).collect()), _alone }
     }
 
     /// Gives every member one turn. None may be given up or get a wrong answer.
     pub fn turn(&mut self) {
-        self.host.enter(|| self.members.iter_mut().for_each(Member::turn));
+        let members = &mut self.members;
+        self.host.enter(|| members.iter_mut().for_each(Member::turn));
     }
 
     /// Turns until each has its message back from a server that echoes.
