@@ -324,7 +324,9 @@ impl Pair {
     }
 }
 
-libfuzzer_sys::fuzz_target!(|input: (Style, Option<Config>, [u8; 2], bool, Vec<(bool, Call)>)| {
+type Scenario = (Style, Option<Config>, [u8; 2], bool, Vec<(bool, Call)>);
+
+libfuzzer_sys::fuzz_target!(|input: Scenario| {
     let (style, config, [warm_up, rounds], may_lie, mut calls) = input;
     let config = config.unwrap_or_else(|| style.config());
     let sides = [0, 1].map(|rank| Side::new(config.clone(), rank, style.carrier().is_sctp()));
