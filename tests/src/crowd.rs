@@ -1,7 +1,6 @@
 //! More peers than there could be processes.
 
-use crate::{Host, Node, PATIENCE, Setup};
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use crate::{Host, Node, PATIENCE, Setup, sockets};
 use sctp_btl_poll::{Driver, Event, PeerChange};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -33,8 +32,7 @@ impl<'a> Crowd<'a> {
     /// Makes `count` peers, each of which dials `server` with a message of its own.
     pub fn dial(host: &'a Host, setup: &Setup, count: u32, server: &Node) -> Crowd<'a> {
         let _alone = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
-        let (_, most) = getrlimit(Resource::RLIMIT_NOFILE).unwrap();
-        setrlimit(Resource::RLIMIT_NOFILE, most, most).unwrap();
+        sockets::allow_many();
         let member = |rank| {
             let mut driver = Driver::bind(setup.config(), Setup::name(rank), setup.auth()).unwrap();
             server.add(driver.card());

@@ -1,6 +1,7 @@
 //! Sockets as the kernel sees them, without the drivers' code in between.
 
 use crate::{PATIENCE, Setup, Style};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use serde::{Deserialize, Serialize};
 use socket2::{Domain, Protocol, SockRef, Socket, Type};
 use std::io;
@@ -80,4 +81,10 @@ pub fn bare(setup: &Setup) -> Socket {
     socket.set_read_timeout(Some(PATIENCE)).unwrap();
     socket.set_write_timeout(Some(PATIENCE)).unwrap();
     socket
+}
+
+/// Lets this process open as many descriptors as it may ever.
+pub fn allow_many() {
+    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE).unwrap();
+    setrlimit(Resource::RLIMIT_NOFILE, most, most).unwrap();
 }

@@ -19,7 +19,7 @@ cases!(the_network_sees_the_data_only_under_encrypt_never: tcp_epoll, sctp_one_t
 fn the_network_sees_the_data_only_under_encrypt_never(setup: &Setup) {
     for (setup, sealed) in [(setup.clone(), true), (setup.with("encrypt", "never"), false)] {
         let (host, ends) =
-            copy_through(&setup, "@th,4000,64 0x4141414141414141 counter", &[b'A'; 100_000]);
+            copy_through(&setup, "@th,1600,64 0x4141414141414141 counter", &[b'A'; 100_000]);
         assert_eq!(host.rules().contains("counter packets 0 "), sealed);
         assert_eq!(ends.map(|end| end.result()["sealed"].clone()), [sealed; 2]);
     }
@@ -30,7 +30,7 @@ cases!(a_copy_is_exact_when_one_packet_in_a_hundred_is_damaged:
     tcp_epoll, sctp_one_to_one_poll, sctp_one_to_many_epoll);
 fn a_copy_is_exact_when_one_packet_in_a_hundred_is_damaged(setup: &Setup) {
     let len = if setup.style == Style::Tcp { 64 << 20 } else { 2 << 20 };
-    let rule = "meta length > 1000 numgen random mod 100 == 0 @th,4000,32 set 0xdeadbeef";
+    let rule = "meta length > 1000 numgen random mod 100 == 0 @th,1600,32 set 0xdeadbeef";
     let (_, [_, listener]) = copy_through(setup, rule, &pattern::bytes(0, len));
     assert!(listener.result()["rejected_records"].as_u64().unwrap() > 0);
 }

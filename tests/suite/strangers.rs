@@ -47,6 +47,7 @@ fn silence_half_a_hello_junk_or_a_foreign_hello_ends_that_connection_only(setup:
 
 /// Opens connections that stay silent, send junk or hang up, and returns those still open.
 fn flood(host: &Host, setup: &Setup, node: &Node, count: u64) -> Vec<Socket> {
+    sockets::allow_many();
     let address = node.addresses()[0].into();
     let open = |number| {
         let socket = sockets::bare(setup);

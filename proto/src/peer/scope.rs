@@ -82,6 +82,10 @@ impl Scope<'_> {
 
     /// Tells the application, if it is news. An address of which nothing was said is up.
     pub(crate) fn set_address(&mut self, address: SocketAddr, state: PathState) {
+        // Traffic cannot avoid a peer's only address, so one missed answer there is no news.
+        if state == PathState::Suspect && self.profile.contact.latest().addresses.len() == 1 {
+            return;
+        }
         let address = self.profile.contact.listed(address);
         let known = &mut self.profile.addresses;
         let before = match known.iter_mut().find(|known| known.0 == address) {
