@@ -8,6 +8,7 @@ use libc::{IPPROTO_SCTP, c_int};
 use sctp_btl_proto::io::{AssocId, Vitals};
 use socket2::Socket;
 use std::io;
+use std::mem::MaybeUninit;
 use std::net::SocketAddr;
 use std::os::fd::FromRawFd;
 use std::time::Duration;
@@ -225,12 +226,24 @@ pub(crate) fn vitals(socket: &Socket, id: AssocId) -> io::Result<Vitals> {
     // SAFETY: the option follows no pointer.
     unsafe { get_option(socket, IPPROTO_SCTP, GET_ASSOC_STATS, &mut stats) }?;
     let status = read_status(socket, id)?;
-    let [_state, _congestion_window, round_trip_ms, ..] = status.primary.figures;
+    let [_state, _congestion_window, round_trip_ticks, ..] = status.primary.figures;
     let mut vitals = Vitals::default();
     vitals.is_waiting = status.unacknowledged_chunks > 0 && status.peer_window > 0;
     vitals.answers = u64::from(stats[SACKS]) + u64::from(stats[SACKS + 1]);
-    vitals.round_trip = Duration::from_millis(round_trip_ms.into());
+    // RFC 6458 says milliseconds, but Linux does not convert this one field from its ticks.
+    vitals.round_trip = tick()? * round_trip_ticks;
     Ok(vitals)
+}
+
+/// The length of the kernel's tick, by which its coarse clocks advance.
+fn tick() -> io::Result<Duration> {
+    let mut step = MaybeUninit::<libc::timespec>::zeroed();
+    // SAFETY: the pointer is to a `timespec`, which is all that the call writes.
+    if unsafe { libc::clock_getres(libc::CLOCK_MONOTONIC_COARSE, step.as_mut_ptr()) } != 0 {
+        return Err(io::Error::last_os_error());
+    }
+    // SAFETY: it holds only integers, and began as zeroes.
+    Ok(Duration::from_nanos(unsafe { step.assume_init() }.tv_nsec as u64))
 }
 
 /// The addresses of an association's other end.
