@@ -86,10 +86,7 @@ impl Node {
     ) -> Result<Node, JoinError> {
         let (driver, head) = join::bind::<Epoll>(config, name, auth, head)?;
         let node = Node::from_driver(driver)?;
-        if let Err(error) = node.gather(&head, ranks).await {
-            node.close(GOODBYE).await;
-            return Err(error);
-        }
+        node.gather_or_close(&head, ranks).await?;
         Ok(node)
     }
 
@@ -106,9 +103,16 @@ impl Node {
     ) -> Result<Node, JoinError> {
         let (driver, head) = join::bind::<Epoll>(config, name, auth, head)?;
         let node = Node::from_driver(driver)?;
-        let gathered = node.block_on(node.gather(&head, ranks));
-        gathered.inspect_err(|_| node.block_on(node.close(GOODBYE)))?;
+        node.block_on(node.gather_or_close(&head, ranks))?;
         Ok(node)
+    }
+
+    async fn gather_or_close(&self, head: &[SocketAddr], ranks: u32) -> Result<(), JoinError> {
+        if let Err(error) = self.gather(head, ranks).await {
+            self.close(GOODBYE).await;
+            return Err(error);
+        }
+        Ok(())
     }
 
     /// Waits until all `ranks` processes of the job have found each other through rank 0, which
