@@ -85,7 +85,7 @@ impl<R: Readiness> Driver<R> {
         let (sockets, waker) = watch(listeners).map_err(BindError::System)?;
         let mut seed = [0; 32];
         getrandom::fill(&mut seed).map_err(|error| BindError::System(error.into()))?;
-        host.inspects = true;
+        (host.inspects, host.scatters) = (true, true);
         let transport = Transport::new(config, host, auth, seed)?;
         log::info!("listening as {}", transport.card());
         Ok(Driver { engine: Engine::new(transport, sockets), handlers: Handlers::default(), waker })
@@ -150,17 +150,21 @@ impl<R: Readiness> Driver<R> {
     }
 
     /// The next event that no handler took.
+    #[inline]
     pub fn poll_event(&mut self) -> Option<Event> {
         if !self.owner().is_here() {
             return None;
         }
-        let event = self.handlers.poll_event(&mut self.engine.transport)?;
-        if let Event::Peer { name, change: PeerChange::Connected { fallback: true, .. }, .. } =
-            &event
+        let event = self.handlers.poll_event(&mut self.engine.transport);
+        if let Some(Event::Peer {
+            name,
+            change: PeerChange::Connected { fallback: true, .. },
+            ..
+        }) = &event
         {
             listen::report_fallback(format_args!("SCTP does not reach peer {name}"));
         }
-        Some(event)
+        event
     }
 
     /// Gives every message with this tag to `handler`, in place of any earlier one.

@@ -49,12 +49,17 @@ impl Handlers {
         self.take(transport, transport.config().memory_limit().try_into().unwrap_or(usize::MAX));
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn poll_event(&mut self, transport: &mut Transport) -> Option<Event> {
+        if self.passed.is_empty() && self.by_tag.is_empty() {
+            transport.poll_event()
+        } else {
+            self.next_passed(transport)
+        }
+    }
+
+    fn next_passed(&mut self, transport: &mut Transport) -> Option<Event> {
         if self.passed.is_empty() {
-            if self.by_tag.is_empty() {
-                return transport.poll_event();
-            }
             self.dispatch(transport);
         }
         let (event, weight) = self.passed.pop_front()?;

@@ -38,7 +38,7 @@ pub(crate) fn finish(
     }
     let (mut bytes, mut rest) = (start.to_vec(), [0; 1024]);
     loop {
-        let piece = transfer::read_piece(socket, &mut rest).ok()?;
+        let piece = transfer::read_piece(socket, [&mut [], &mut rest]).ok()?;
         if bytes.len() < LONGEST {
             bytes.extend_from_slice(&rest[..piece.len]);
         }

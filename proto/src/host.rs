@@ -55,6 +55,9 @@ pub struct Host {
     /// [`LimitUnsent`](crate::io::Action::LimitUnsent) and [`SetRto`](crate::io::Action::SetRto).
     /// Any other must see to it that the kernel ends a connection whose path is dead.
     pub inspects: bool,
+    /// Its driver reads SCTP into both [slices](crate::io::RecvBuf::slices), and sets
+    /// [`Origin::partial`](crate::io::Origin::partial). That saves a copy of large messages.
+    pub scatters: bool,
 }
 
 impl Host {
@@ -71,6 +74,7 @@ impl Host {
             byte_order: ByteOrder::HOST,
             descriptor_limit: 1024,
             inspects: false,
+            scatters: false,
         }
     }
 

@@ -11,11 +11,13 @@ macro_rules! handle {
 
         impl $name {
             /// A small number for indexing a table. It is reused once the handle is stale.
+            #[inline]
             pub fn index(self) -> usize {
                 self.to_bits() as u32 as usize
             }
 
             /// The handle as an integer, for a C struct or an epoll token.
+            #[inline]
             pub fn to_bits(self) -> u64 {
                 self.0.data().as_ffi()
             }

@@ -3,7 +3,7 @@
 use crate::connection::plan::MAX_SLICES;
 use crate::driving::Link;
 use crate::ids::ConnId;
-use crate::out::links::{Entry, Gate};
+use crate::out::links::Gate;
 use crate::router::Router;
 use alloc::vec::Vec;
 
@@ -14,7 +14,6 @@ use alloc::vec::Vec;
 pub struct Offer<'a> {
     router: &'a mut Router,
     conn: ConnId,
-    entry: Entry,
     size: usize,
 }
 
@@ -48,26 +47,26 @@ impl Offer<'_> {
 
     #[inline]
     pub(crate) fn next(router: &mut Router) -> Option<Offer<'_>> {
-        let (conn, entry, size) = router.next_writer()?;
-        Some(Offer { router, conn, entry, size })
+        let (conn, size) = router.next_writer()?;
+        Some(Offer { router, conn, size })
     }
 
     /// Where to write.
     #[inline]
     pub fn link(&self) -> Link {
-        self.entry.link
+        self.router.out.links[self.conn].link
     }
 
     /// SCTP: the stream.
     #[inline]
     pub fn stream(&self) -> u16 {
-        self.router.plan(self.conn, self.entry.owner).0.stream
+        self.router.plan(self.conn).0.stream
     }
 
     /// SCTP: the payload protocol id, in host order.
     #[inline]
     pub fn stamp(&self) -> u32 {
-        self.router.plan(self.conn, self.entry.owner).0.stamp
+        self.router.plan(self.conn).0.stamp
     }
 
     /// The number of bytes, never 0.
@@ -79,7 +78,7 @@ impl Offer<'_> {
     /// The bytes, for one vectored write; for SCTP, one record.
     #[inline]
     pub fn slices(&self) -> impl Iterator<Item = &[u8]> {
-        let (plan, lanes) = self.router.plan(self.conn, self.entry.owner);
+        let (plan, lanes) = self.router.plan(self.conn);
         plan.slices(lanes.map(|lanes| (lanes, &self.router.shared.cx.store.regions)))
     }
 

@@ -1,9 +1,12 @@
 //! Bytes on their way in.
 
+use crate::config::store::Config;
+use crate::connection::path::Reading;
 use crate::driving::{Link, Origin, Socket};
 use crate::error::Stale;
 use crate::ids::{ConnId, PeerId};
 use crate::out::links::Owner;
+use crate::pool::receive::ReceivePool;
 use crate::router::Router;
 use crate::session::receive::Source;
 use crate::time::Time;
@@ -13,6 +16,9 @@ use core::fmt;
 /// After bulk bytes, only the next headers are read ahead, so that the next bulk bytes also go
 /// straight to their place.
 const BULK_READ_AHEAD: usize = 256;
+/// Sealed bulk is read this many times as far ahead. In reads of 64 KiB the receiver falls behind,
+/// and the bytes have left the processor's cache by the time that it comes to them.
+const WIDENING: usize = 16;
 /// Waiting batches may pin this many buffers that a driver has handed in, whose sizes are unknown.
 const MOST_PINNED: u8 = 16;
 
@@ -20,30 +26,71 @@ const MOST_PINNED: u8 = 16;
 #[derive(Default)]
 pub(crate) struct Inlet {
     spare: Option<BytesMut>,
+    /// That of the last read, which is free again once its batches are dropped.
+    last: Option<Bytes>,
+    /// Many buffers were pinned when one was last taken from the pool.
+    is_crowded: bool,
+    /// For sealed streams, once one has filled a usual buffer.
+    wide: Option<BytesMut>,
     /// A driver's own buffers that were handed in since no batch was waiting.
     handed_in: u8,
 }
 
 impl Inlet {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn buffers<'a>(
         &'a mut self,
         router: &'a mut Router,
         socket: Socket,
     ) -> Result<RecvBuf<'a>, Stale> {
-        let cache = router.shared.config.endpoint_cache();
-        let (mut direct, mut read_ahead) = (None, cache);
+        let (mut direct, mut reading) = (None, Reading::Usual);
         if let Socket::Own(conn) = socket
-            && let Owner::Peer(peer) = router.out.links.get(conn).ok_or(Stale)?.owner
-            && let Some((len, is_bulk)) = router.peers.owner(peer).direct_len(conn)
+            && let entry = router.out.links.get(conn).ok_or(Stale)?
+            && let Owner::Peer(peer) = entry.owner
         {
-            direct = Some(Direct { peer, conn, len });
-            read_ahead = if is_bulk { cache.min(BULK_READ_AHEAD) } else { cache };
+            reading = router.peers.owner(peer).reading(conn, entry, &router.shared.host);
+            if let Reading::Direct { slot, len, .. } = reading {
+                direct = Some(Direct { peer, conn, slot, len });
+            }
         }
+        let cache = router.shared.config.endpoint_cache();
+        let read_ahead = match (reading, &self.wide) {
+            (Reading::Headers | Reading::Direct { is_bulk: true, .. }, _) => {
+                cache.min(BULK_READ_AHEAD)
+            }
+            (Reading::Sealed, Some(wide)) => wide.len(),
+            _ => cache,
+        };
         if self.spare.is_none() {
-            self.spare = Some(router.shared.cx.store.receive_pool.take(cache));
+            self.spare = Some(self.reclaim(cache, &mut router.shared.cx.store.receive_pool));
         }
-        Ok(RecvBuf { router, buffer: &mut self.spare, direct, read_ahead })
+        Ok(RecvBuf {
+            router,
+            inlet: self,
+            direct,
+            read_ahead,
+            is_sealed: reading == Reading::Sealed,
+        })
+    }
+
+    #[inline(always)]
+    fn reclaim(&mut self, len: usize, pool: &mut ReceivePool) -> BytesMut {
+        match self.last.take().map(Bytes::try_into_mut) {
+            Some(Ok(buffer)) if !self.is_crowded => return buffer,
+            Some(Ok(buffer)) => pool.give(buffer.freeze()),
+            Some(Err(pinned)) => pool.give(pinned),
+            None => {}
+        }
+        let buffer = pool.take(len);
+        self.is_crowded = pool.is_crowded(len);
+        buffer
+    }
+
+    #[cold]
+    fn widen(&mut self, config: &Config) {
+        let most = usize::try_from(config.memory_limit() / 256).unwrap_or(usize::MAX);
+        let len = (WIDENING * config.endpoint_cache()).min(most);
+        self.wide = (len > config.endpoint_cache()).then(|| BytesMut::zeroed(len));
     }
 
     pub(crate) fn receive(
@@ -63,28 +110,35 @@ impl Inlet {
 #[must_use]
 pub struct RecvBuf<'a> {
     router: &'a mut Router,
-    buffer: &'a mut Option<BytesMut>,
+    inlet: &'a mut Inlet,
     direct: Option<Direct>,
     read_ahead: usize,
+    is_sealed: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
 struct Direct {
     peer: PeerId,
     conn: ConnId,
+    slot: usize,
     len: usize,
 }
 
 impl RecvBuf<'_> {
     /// Fill them in order. The first is the final place of bulk bytes; it is often empty, and
-    /// always for SCTP, whose next record may be of any stream. The second is never empty.
-    #[inline]
+    /// always for SCTP unless the host [`scatters`](crate::Host::scatters). The second is never empty.
+    #[inline(always)]
     pub fn slices(&mut self) -> [&mut [u8]; 2] {
         let Router { peers, shared, .. } = &mut *self.router;
-        let direct = self.direct.map(|Direct { peer, conn, len }| {
-            peers.owner(peer).direct_space(conn, len, &mut shared.cx.store)
+        let direct = self.direct.map(|Direct { peer, conn, slot, len }| {
+            peers.owner(peer).direct_space(conn, slot, len, &mut shared.cx.store)
         });
-        let buffer = self.buffer.as_mut().expect("it was taken for this read");
+        let Inlet { spare, wide, .. } = &mut *self.inlet;
+        let buffer = wide
+            .as_mut()
+            .filter(|_| self.is_sealed)
+            .or(spare.as_mut())
+            .expect("it was taken for this read");
         [direct.unwrap_or_default(), &mut buffer[..self.read_ahead]]
     }
 
@@ -99,18 +153,27 @@ impl RecvBuf<'_> {
             if origin.link != Link::Own(direct.conn) {
                 return;
             }
-            router.read_direct(direct.peer, direct.conn, direct_len);
+            router.read_direct(direct.peer, direct.conn, origin, direct_len);
         }
         let len = (len - direct_len).min(self.read_ahead);
-        let Some(buffer) = self.buffer.take_if(|_| len > 0) else { return };
-        let bytes = buffer.freeze();
-        let is_crowded = router.shared.cx.store.receive_pool.is_crowded(bytes.len());
-        let least_pinned = if is_crowded { bytes.len() / 2 } else { 0 };
+        if len == 0 {
+            return;
+        }
+        let Inlet { spare, last, is_crowded, wide, .. } = &mut *self.inlet;
+        let (input, source) = match wide {
+            Some(wide) if self.is_sealed => (&wide[..len], Source::UNPINNED),
+            _ => {
+                let bytes =
+                    &*last.insert(spare.take().expect("it was taken for this read").freeze());
+
+                let least_pinned = if *is_crowded { bytes.len() / 2 } else { 0 };
+                (&bytes[..len], Source { bytes, least_pinned })
+            }
+        };
         // Bytes for a connection that has ended are of no use to anyone.
-        _ = router.read(origin, &bytes[..len], Source { bytes: &bytes, least_pinned });
-        match bytes.try_into_mut() {
-            Ok(buffer) => *self.buffer = Some(buffer),
-            Err(pinned) => router.shared.cx.store.receive_pool.give(pinned),
+        _ = router.read(origin, input, source);
+        if self.is_sealed && len == self.read_ahead && wide.is_none() {
+            self.inlet.widen(&router.shared.config);
         }
     }
 }

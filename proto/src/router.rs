@@ -18,7 +18,7 @@ use crate::probes::Probes;
 use crate::session::lanes::Lanes;
 use crate::session::receive::Source;
 use crate::shared::{Closing, Shared};
-use crate::time::Time;
+use crate::time::{Time, sooner};
 use crate::wire::card::Carrier;
 use alloc::boxed::Box;
 use alloc::vec::Vec;
@@ -290,15 +290,10 @@ impl Router {
 
     #[inline]
     pub(crate) fn deadline(&self) -> Option<Time> {
-        let deadlines = [
-            self.out.acks.deadline(),
-            self.out.timers.deadline(),
-            self.lobby.deadline(),
-            self.watchdog.deadline(),
-            self.shared.leases.deadline(),
-            self.close_deadline(),
-        ];
-        deadlines.into_iter().flatten().min()
+        let usual = sooner(self.out.acks.deadline(), self.out.timers.deadline());
+        let of_connections = sooner(self.lobby.deadline(), self.watchdog.deadline());
+        let of_all = sooner(self.shared.leases.deadline(), self.close_deadline());
+        sooner(usual, sooner(of_connections, of_all))
     }
 
     fn fire_timers(&mut self) {
@@ -343,6 +338,13 @@ impl Router {
 
     #[inline]
     pub(crate) fn next_action(&mut self) -> Option<Action> {
+        let may_have =
+            self.out.links.has_actions() || !self.out.needy.is_empty() || self.probes.has_waiting();
+        if may_have { self.find_action() } else { None }
+    }
+
+    #[inline(never)]
+    fn find_action(&mut self) -> Option<Action> {
         loop {
             if let Some(action) = self.out.links.next_action() {
                 return Some(action);
@@ -371,31 +373,34 @@ impl Router {
         if !self.out.links[id].is_up {
             return Err(Stale);
         }
-        while !input.is_empty()
-            && let Some(entry) = self.out.links.get(id)
-        {
+        self.out.links[id].is_mid_record = origin.partial;
+        while !input.is_empty() {
             let (stamp, input) = (origin.stamp, &mut input);
-            match entry.owner {
+            match self.out.links[id].owner {
                 Owner::Peer(peer) => self.visit(peer, |peer, shared, out| {
                     peer.read(id, stamp, input, source, shared, out)
                 }),
-                Owner::Probes => {
-                    self.probes.read(id, stamp, input, &mut self.shared, &mut self.out)
-                }
-                Owner::Lobby => {
-                    if let Some(proof) =
-                        self.lobby.read(id, stamp, input, &mut self.shared, &mut self.out)
-                    {
-                        self.seat(id, proof);
-                    }
-                }
+                owner => self.read_unproven(id, owner, stamp, input),
             }
             self.settle();
+            if self.out.links.get(id).is_none() {
+                self.watchdog.heard(id, false, self.shared.now);
+                return Ok(());
+            }
         }
-        let is_unfinished =
-            self.out.links.get(id).is_some_and(|entry| origin.partial || entry.misses_a_record);
+        let is_unfinished = origin.partial || self.out.links[id].misses_a_record;
         self.watchdog.heard(id, is_unfinished, self.shared.now);
         Ok(())
+    }
+
+    #[cold]
+    fn read_unproven(&mut self, id: ConnId, owner: Owner, stamp: u32, input: &mut &[u8]) {
+        let Router { lobby, probes, shared, out, .. } = self;
+        if owner == Owner::Probes {
+            probes.read(id, stamp, input, shared, out);
+        } else if let Some(proof) = lobby.read(id, stamp, input, shared, out) {
+            self.seat(id, proof);
+        }
     }
 
     /// Moves a proven stranger from the lobby to its peer.
@@ -415,43 +420,51 @@ impl Router {
         }
     }
 
-    pub(crate) fn read_direct(&mut self, peer: PeerId, id: ConnId, len: usize) {
-        self.visit(peer, |peer, shared, out| peer.read_direct(id, len, shared, out));
+    pub(crate) fn read_direct(&mut self, peer: PeerId, id: ConnId, origin: Origin, len: usize) {
+        self.out.links[id].is_mid_record = origin.partial;
+        self.watchdog.heard(id, origin.partial, self.shared.now);
+        self.visit(peer, |peer, shared, out| peer.read_direct(id, origin.stamp, len, shared, out));
         self.settle();
     }
 
     /// The connection whose turn it is, and the size of the write that it has prepared.
-    #[inline]
-    pub(crate) fn next_writer(&mut self) -> Option<(ConnId, Entry, usize)> {
+    #[inline(always)]
+    pub(crate) fn next_writer(&mut self) -> Option<(ConnId, usize)> {
         loop {
-            let (id, &entry) = self.out.links.next_writer()?;
+            let (id, &Entry { owner, gate, .. }) = self.out.links.next_writer()?;
             let Router { peers, lobby, probes, shared, out, .. } = self;
-            let size = match entry.owner {
-                _ if entry.gate != Gate::Open => None,
+            let size = match owner {
+                _ if gate != Gate::Open => None,
                 Owner::Peer(peer) => peers.owner(peer).prepare(id, shared, out),
                 Owner::Lobby => lobby.prepare(id, shared, out),
                 Owner::Probes => probes.connection(id).prepare(&mut shared.plans),
             };
-            if let Some(size) = size {
-                return Some((id, entry, size));
+            match size {
+                Some(size) => return Some((id, size)),
+                None => self.pass_turn(id),
             }
-            out.links.end_turn(id);
-            match entry.owner {
-                // Dropping the rest of a failed operation may have been all that a close waited for.
-                Owner::Peer(peer) => self.visit(peer, Peer::review),
-                Owner::Lobby if entry.gate == Gate::Broken && lobby.stranger(id).is_none() => {
-                    self.lose(id, Loss::abort(Fault::Reset))
-                }
-                _ => {}
-            }
-            self.settle();
         }
     }
 
-    /// The prepared write of a connection, and the lanes that it may take bytes from.
-    #[inline]
-    pub(crate) fn plan(&self, id: ConnId, owner: Owner) -> (&Plan, Option<&Lanes>) {
+    #[inline(never)]
+    fn pass_turn(&mut self, id: ConnId) {
+        let Entry { owner, gate, .. } = self.out.links[id];
+        self.out.links.end_turn(id);
         match owner {
+            // Dropping the rest of a failed operation may have been all that a close waited for.
+            Owner::Peer(peer) => self.visit(peer, Peer::review),
+            Owner::Lobby if gate == Gate::Broken && self.lobby.stranger(id).is_none() => {
+                self.lose(id, Loss::abort(Fault::Reset))
+            }
+            _ => {}
+        }
+        self.settle();
+    }
+
+    /// The prepared write of a connection, and the lanes that it may take bytes from.
+    #[inline(always)]
+    pub(crate) fn plan(&self, id: ConnId) -> (&Plan, Option<&Lanes>) {
+        match self.out.links[id].owner {
             Owner::Peer(peer) => {
                 let (plan, lanes) =
                     self.peers.get(peer).expect("a peer outlives what it owns").plan(id);

@@ -30,7 +30,14 @@ impl Add<Duration> for Time {
     type Output = Time;
 
     /// Saturates at the end of the clock.
+    #[inline]
     fn add(self, span: Duration) -> Time {
         Time(self.0.saturating_add(u64::try_from(span.as_nanos()).unwrap_or(u64::MAX)))
     }
+}
+
+/// The sooner of two deadlines, where `None` is never.
+#[inline(always)]
+pub(crate) fn sooner(a: Option<Time>, b: Option<Time>) -> Option<Time> {
+    b.map_or(a, |b| Some(a.map_or(b, |a| a.min(b))))
 }

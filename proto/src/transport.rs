@@ -215,7 +215,7 @@ impl Transport {
     /// a system call. On the classic wire each part starts an SCTP message.
     #[inline(always)]
     pub fn send(&mut self, to: Lane, tag: u8, parts: &[&[u8]]) -> Result<u64, SendError> {
-        let payload = Payload { parts, in_place: None };
+        let payload = Payload::new(parts, None);
         self.submit(to.peer)?
             .pack(to.index, tag, payload)
             .map_or_else(|| self.send_payload(to, tag, payload), Ok)
@@ -238,7 +238,7 @@ impl Transport {
         if body.is_empty() || head.len() + body.len() <= self.config().eager_limit() {
             return self.send(to, tag, &[head, body]);
         }
-        self.send_payload(to, tag, Payload { parts: &[head], in_place: Some(body) })
+        self.send_payload(to, tag, Payload::new(&[head], Some(body)))
     }
 
     /// Borrows a zeroed buffer of `len` bytes, in which to pack a message for `peer`.

@@ -78,8 +78,9 @@ fn time(channel: &mut impl Channel, step: Step, target: Handle, iters: u64) -> R
     let elapsed = last_reply.unwrap_or_else(|| start.elapsed());
     let processor_time = (processor_time() - processor_start).saturating_add(theirs);
 
-    trips.sort_unstable();
-    let percentile = |percent: usize| trips.get(trips.len() * percent / 100).copied();
+    let count = trips.len();
+    let mut percentile =
+        |percent: usize| (count > 0).then(|| *trips.select_nth_unstable(count * percent / 100).1);
     Ok(Timing { step, iters, elapsed, processor_time, trips: percentile(50).zip(percentile(99)) })
 }
 

@@ -68,14 +68,20 @@ impl<R: Backend> Engine<R> {
     }
 
     /// Makes the calls and the writes that the core has ready. The clock must be fresh.
+    #[inline(always)]
     pub(crate) fn flush(&mut self) -> io::Result<()> {
         while self.transport.has_output() {
-            match self.transport.poll_action(self.now) {
-                Some(action) => self.perform(action)?,
-                None => self.write()?,
-            }
+            self.put_out_one()?;
         }
         Ok(())
+    }
+
+    #[inline(never)]
+    fn put_out_one(&mut self) -> io::Result<()> {
+        match self.transport.poll_action(self.now) {
+            Some(action) => self.perform(action),
+            None => self.write(),
+        }
     }
 
     /// Flushes, waits up to `wait`, reads, and fires timers.
@@ -87,7 +93,7 @@ impl<R: Backend> Engine<R> {
         self.read_clock();
         self.flush()?;
         if wait != ZERO && !has_come(&self.transport) {
-            self.report(Input::Idle);
+            _ = self.transport.handle(self.now, Input::Idle);
             self.flush()?;
         }
         self.read_ready(if has_come(&self.transport) { ZERO } else { wait })
@@ -101,7 +107,7 @@ impl<R: Backend> Engine<R> {
             self.perform(action)?;
         }
         if wait != ZERO && is_idle(&self.transport) {
-            self.report(Input::Idle);
+            _ = self.transport.handle(self.now, Input::Idle);
         }
         self.read_ready(if is_idle(&self.transport) { wait } else { ZERO })
     }
@@ -151,6 +157,7 @@ impl<R: Backend> Engine<R> {
         Ok(())
     }
 
+    #[inline(never)]
     fn fire_timers(&mut self) -> io::Result<()> {
         let now = self.now;
         let is_due = |deadline: Option<Time>| deadline.is_some_and(|deadline| deadline <= now);
@@ -164,6 +171,7 @@ impl<R: Backend> Engine<R> {
         Ok(())
     }
 
+    #[inline(never)]
     fn perform(&mut self, action: Action) -> io::Result<()> {
         if !matches!(action, Action::Inspect(_) | Action::LimitUnsent(..)) {
             log::debug!("{action:?}");
@@ -217,10 +225,7 @@ impl<R: Backend> Engine<R> {
     }
 
     fn report(&mut self, input: Input) {
-        if !matches!(
-            input,
-            Input::Idle | Input::Timeout | Input::Writable(_) | Input::Inspected(..)
-        ) {
+        if !matches!(input, Input::Timeout | Input::Writable(_) | Input::Inspected(..)) {
             log::debug!("{input:?}");
         }
         // The only error is a late input, for something that the core has forgotten.

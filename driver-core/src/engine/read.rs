@@ -97,14 +97,15 @@ impl<R: Backend> Engine<R> {
     fn read_record(&mut self, token: usize, id: Id) -> Outcome {
         let socket = &self.sockets[token].socket;
         let Ok(mut buffer) = self.transport.recv_buf(id) else { return Outcome::Nothing };
-        let [_, bytes] = buffer.slices();
-        let piece = match transfer::read_piece(socket, bytes) {
+        let [first, second] = buffer.slices();
+        let piece = match transfer::read_piece(socket, [first, second]) {
             Ok(piece) if piece.len == 0 => return Outcome::Ended(Fault::Ended),
             Ok(piece) => piece,
             Err(error) => return error.into(),
         };
         if piece.is_notification {
-            let parsed = notification::finish(socket, &bytes[..piece.len], piece.is_last);
+            let bytes: Vec<u8> = first.iter().chain(&*second).take(piece.len).copied().collect();
+            let parsed = notification::finish(socket, &bytes, piece.is_last);
             if let Some((association, notification)) = parsed {
                 self.take_notification(link(id, association), notification);
             }

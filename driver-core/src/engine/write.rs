@@ -70,18 +70,38 @@ impl<R: Backend> Engine<R> {
 #[inline]
 fn transmit(entry: &Entry, offer: &Offer<'_>, joined: &mut Vec<u8>) -> io::Result<usize> {
     let is_tcp = matches!(entry.role, Role::Open(_, Carrier::Tcp));
-    if is_tcp && offer.size() <= JOIN_LIMIT {
+    let write = |slices: &[IoSlice<'_>]| match is_tcp {
+        true => transfer::write(&entry.socket, slices),
+        false => {
+            let association = association(offer.link());
+            transfer::write_record(
+                &entry.socket,
+                association,
+                offer.stream(),
+                offer.stamp(),
+                slices,
+            )
+        }
+    };
+    match offer.slices().next() {
+        Some(only) if only.len() == offer.size() => write(&[IoSlice::new(only)]),
+        _ => gather(offer, joined, is_tcp && offer.size() <= JOIN_LIMIT, write),
+    }
+}
+
+#[inline(never)]
+fn gather(
+    offer: &Offer<'_>,
+    joined: &mut Vec<u8>,
+    should_join: bool,
+    write: impl Fn(&[IoSlice<'_>]) -> io::Result<usize>,
+) -> io::Result<usize> {
+    if should_join {
         joined.clear();
         offer.slices().for_each(|slice| joined.extend_from_slice(slice));
-        return transfer::write(&entry.socket, &[IoSlice::new(joined)]);
+        return write(&[IoSlice::new(joined)]);
     }
-    let mut slices = SmallVec::<[IoSlice<'_>; Offer::MAX_SLICES]>::new();
-    slices.extend(offer.slices().map(IoSlice::new));
-    if is_tcp {
-        return transfer::write(&entry.socket, &slices);
-    }
-    let association = association(offer.link());
-    transfer::write_record(&entry.socket, association, offer.stream(), offer.stamp(), &slices)
+    write(&offer.slices().map(IoSlice::new).collect::<SmallVec<[_; Offer::MAX_SLICES]>>())
 }
 
 fn is_lack_of_room(error: &io::Error) -> bool {

@@ -18,6 +18,7 @@ fn check(result: isize) -> io::Result<usize> {
 }
 
 /// Makes a call again when a signal interrupts it.
+#[inline(always)]
 pub(crate) fn restart<T>(mut call: impl FnMut() -> io::Result<T>) -> io::Result<T> {
     loop {
         match call() {

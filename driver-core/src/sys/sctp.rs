@@ -290,7 +290,7 @@ mod tests {
     /// Read three bytes at first, so that it is split.
     fn next_notice(socket: &Socket) -> Option<(AssocId, Notification)> {
         let mut start = [0; 3];
-        let piece = transfer::read_piece(socket, &mut start).unwrap();
+        let piece = transfer::read_piece(socket, [&mut [], &mut start]).unwrap();
         assert!(piece.is_notification && !piece.is_last);
         notification::finish(socket, &start, false)
     }
@@ -356,13 +356,13 @@ mod tests {
         for stamp in [0x0102_0304, 5] {
             transfer::write_record(&a, id, 10, stamp, &[IoSlice::new(b"ab")]).unwrap();
         }
-        let first = transfer::read_piece(&b, &mut [0; 1]).unwrap();
+        let first = transfer::read_piece(&b, [&mut [], &mut [0; 1]]).unwrap();
         assert_eq!((first.association, first.stamp, first.is_last), (theirs, 0x0102_0304, false));
 
         let peeled = peel_off(&b, theirs).unwrap();
         assert!(peeled.nonblocking().unwrap());
         peeled.set_nonblocking(false).unwrap();
-        let next = || transfer::read_piece(&peeled, &mut [0; 64]).unwrap();
+        let next = || transfer::read_piece(&peeled, [&mut [0; 1], &mut [0; 63]]).unwrap();
         let (rest, second) = (next(), next());
         assert_eq!((rest.len, rest.stamp, rest.is_last), (1, 0x0102_0304, true));
         assert_eq!((second.len, second.stamp, second.has_next), (2, 5, false));

@@ -73,9 +73,9 @@ pub(crate) struct Piece {
     pub(crate) stamp: u32,
 }
 
-/// Reads all or part of one SCTP record or notification.
+/// Reads all or part of one SCTP record or notification, filling the slices in order.
 #[inline]
-pub(crate) fn read_piece(socket: &Socket, into: &mut [u8]) -> io::Result<Piece> {
+pub(crate) fn read_piece(socket: &Socket, into: [&mut [u8]; 2]) -> io::Result<Piece> {
     // The smaller message comes first, and the kernel would cut what does not fit behind it.
     const _: () = assert!(
         size_of::<libc::sctp_nxtinfo>().next_multiple_of(size_of::<usize>())
@@ -83,8 +83,9 @@ pub(crate) fn read_piece(socket: &Socket, into: &mut [u8]) -> io::Result<Piece> 
     );
     // SAFETY: these structs hold only integers.
     let mut control: [Control<libc::sctp_rcvinfo>; 2] = unsafe { mem::zeroed() };
-    let mut buffer = buffer(into);
-    let mut message = message(&mut buffer, 1);
+    let mut buffers = into.map(buffer);
+    let skipped = usize::from(buffers[0].iov_len == 0);
+    let mut message = message(buffers[skipped..].as_mut_ptr(), 2 - skipped);
     message.msg_control = control.as_mut_ptr().cast();
     message.msg_controllen = size_of_val(&control) as _;
     // SAFETY: the message points to `into` and `control` with their lengths; both outlive the call.

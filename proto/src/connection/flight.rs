@@ -98,7 +98,7 @@ impl Flight {
     }
 
     /// What a lane with `pending` bytes may send now, in a frame of at most `most`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn permit(&self, pending: u64, most: u64) -> Option<Permit> {
         let size = pending.min(self.frame);
         if let Some(&grant) = self.grants.first() {

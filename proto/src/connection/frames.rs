@@ -3,7 +3,7 @@
 use crate::error::Fault;
 use crate::reassembly::{Framing, Piece, Reassembler};
 use crate::wire::control::head_len;
-use crate::wire::header::Header;
+use crate::wire::header::{ByteOrder, Header};
 use alloc::vec::Vec;
 
 /// The buffer for a control frame that was cut keeps this much room.
@@ -32,6 +32,21 @@ impl FrameReader {
             header: None,
             head: Vec::new(),
         }
+    }
+
+    /// The short way: takes a frame of this kind, if one begins here and has all come.
+    #[inline(always)]
+    pub(crate) fn whole<'input>(
+        &self,
+        kind: u8,
+        input: &mut &'input [u8],
+    ) -> Option<(Header, &'input [u8])> {
+        let (header, rest) = input.split_first_chunk().filter(|_| !self.is_mid_frame())?;
+        let header = Header::decode(header, ByteOrder::Big);
+        let size = usize::try_from(header.size).ok().filter(|_| header.kind == kind)?;
+        let body;
+        (body, *input) = rest.split_at_checked(size)?;
+        Some((header, body))
     }
 
     /// The next item, and whether it ends its frame; `None` once `input` is used up.
@@ -80,6 +95,7 @@ impl FrameReader {
         self.reassembler.skip(len);
     }
 
+    #[inline]
     pub(crate) fn is_mid_frame(&self) -> bool {
         self.reassembler.finish().is_err()
     }

@@ -2,11 +2,9 @@
 
 use crate::connection::flight::{PING_COST, RECORD_COST};
 use crate::connection::socket::Connection;
-use crate::out::requests::Out;
 use crate::peer::scope::Scope;
 use crate::session::lanes::Lanes;
 use crate::wire::control::{GRANTED, PROMPT, Steer};
-use crate::wire::lane::WireLane;
 use alloc::vec::Vec;
 use smallvec::SmallVec;
 
@@ -27,7 +25,7 @@ struct Owed {
 }
 
 impl Owed {
-    #[inline]
+    #[inline(always)]
     fn insert(&mut self, slot: u16) {
         if let Some(old) = self.latest.replace(slot)
             && old != slot
@@ -75,20 +73,47 @@ impl Intake {
         scope: &mut Scope<'_>,
     ) {
         let Some(arriving) = &mut self.arriving else { return };
-        let Out { acks, links, .. } = scope.out;
         arriving.offset += len as u64;
-        let record_cost = if is_last && conn.carrier.is_sctp() { RECORD_COST } else { 0 };
-        self.taken = self.taken.wrapping_add(len as u32).wrapping_add(record_cost as u32);
-        self.owed.insert(arriving.slot);
-        acks.owe(conn.id, scope.shared.now, links);
-        if let Some(Arriving { flags, .. }) = self.arriving.take_if(|_| is_last) {
-            if flags & PROMPT != 0 {
-                links.hasten(conn.id);
-            }
-            if flags & GRANTED != 0 {
-                scope.shared.leases.release(conn.id);
-            }
+        let Arriving { slot, flags, .. } = *arriving;
+        if is_last {
+            self.arriving = None;
+            self.finish(slot, len, flags, conn, scope);
+        } else {
+            self.owe(slot, len, conn, scope);
         }
+    }
+
+    /// The last `len` bytes of a slice have come.
+    #[inline(always)]
+    pub(crate) fn finish(
+        &mut self,
+        slot: u16,
+        len: usize,
+        flags: u8,
+        conn: &Connection,
+        scope: &mut Scope<'_>,
+    ) {
+        let record_cost = if conn.carrier.is_sctp() { RECORD_COST as usize } else { 0 };
+        self.owe(slot, len + record_cost, conn, scope);
+        if flags & PROMPT != 0 {
+            scope.out.links.hasten(conn.id);
+        }
+        if flags & GRANTED != 0 {
+            scope.shared.leases.release(conn.id);
+        }
+    }
+
+    #[inline(always)]
+    fn owe(&mut self, slot: u16, cost: usize, conn: &Connection, scope: &mut Scope<'_>) {
+        self.taken = self.taken.wrapping_add(cost as u32);
+        self.owed.insert(slot);
+        scope.out.acks.owe(conn.id, scope.shared.now, &mut scope.out.links);
+    }
+
+    #[inline(always)]
+    pub(crate) fn owes_only(&self, slot: usize) -> bool {
+        self.owed.earlier.is_empty()
+            && self.owed.latest.is_none_or(|owed| usize::from(owed) == slot)
     }
 
     pub(crate) fn take_ping(&mut self) {
@@ -103,13 +128,12 @@ impl Intake {
             .collect();
     }
 
-    /// The counts that ride on a slice: that of the lane which it answers, and this path's.
-    #[inline]
-    pub(crate) fn ride(&mut self, lanes: &Lanes, answered: WireLane) -> (u64, u32) {
-        let slot = lanes.find(answered);
-        self.owed.latest.take_if(|&mut owed| Some(owed.into()) == slot);
+    /// A slice acknowledges the lane in slot `answered`. Returns this path's count, which rides too.
+    #[inline(always)]
+    pub(crate) fn ride(&mut self, answered: Option<usize>) -> u32 {
+        self.owed.latest.take_if(|&mut owed| Some(owed.into()) == answered);
         self.taken_told = self.taken;
-        (slot.map_or(0, |slot| lanes[slot].inbound.received), self.taken)
+        self.taken
     }
 
     /// Appends up to `most` acknowledgements. Returns whether none is left.

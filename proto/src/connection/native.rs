@@ -20,7 +20,7 @@ use crate::session::send;
 use crate::session::state::Session;
 use crate::shared::Shared;
 use crate::time::Time;
-use crate::wire::control::{Control, MAX_BODY, Resume, Steer};
+use crate::wire::control::{Control, MAX_BODY, Resume, SLICE_HEAD, Steer, head_len};
 use crate::wire::header::{Header, kind};
 use crate::wire::lane::WireLane;
 
@@ -75,7 +75,54 @@ impl NativePath {
         source: Source<'_>,
         scope: &mut Scope<'_>,
     ) -> Result<Option<Resume>, Loss> {
-        let slice_kind = if self.outlet.terms.has_offsets { kind::SLICE } else { kind::DATA };
+        while let Some((header, body)) = self.frames.whole(self.slice_kind(), input) {
+            self.take_slice(header, body, conn, session, source, scope).map_err(Loss::refuse)?;
+        }
+        if input.is_empty() {
+            Ok(None)
+        } else {
+            self.read_pieces(conn, session, input, source, scope)
+        }
+    }
+
+    #[inline(always)]
+    fn slice_kind(&self) -> u8 {
+        if self.outlet.terms.has_offsets { kind::SLICE } else { kind::DATA }
+    }
+
+    #[inline(always)]
+    fn take_slice(
+        &mut self,
+        header: Header,
+        body: &[u8],
+        conn: &Connection,
+        session: &mut Session,
+        source: Source<'_>,
+        scope: &mut Scope<'_>,
+    ) -> Result<(), Fault> {
+        let (head, data) = body.split_at(head_len(header)?);
+        let head = head.try_into().ok();
+        let (slot, offset) =
+            self.begin_slice(header, head, data.len() as u64, conn, session, scope)?;
+        if !data.is_empty() {
+            session
+                .receiver(slot, scope.party, &mut scope.shared.cx)
+                .receive_at(offset, data, source)?;
+        }
+        self.intake.finish(slot as u16, data.len(), header.tag, conn, scope);
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn read_pieces(
+        &mut self,
+        conn: &mut Connection,
+        session: &mut Session,
+        input: &mut &[u8],
+        source: Source<'_>,
+        scope: &mut Scope<'_>,
+    ) -> Result<Option<Resume>, Loss> {
+        let slice_kind = self.slice_kind();
         while let Some((item, is_last)) = self.frames.next(input).map_err(Loss::refuse)? {
             let mut len = 0;
             let result = match item {
@@ -87,14 +134,9 @@ impl NativePath {
                         .receive_at(offset, data, source)
                 }
                 Item::Head(header, head) if header.kind == slice_kind => {
-                    let head = head.try_into().ok().map(u128::from_be_bytes);
-                    self.begin_slice(
-                        header,
-                        head.map(|head| [(head >> 64) as u64, head as u64]),
-                        conn,
-                        session,
-                        scope,
-                    )
+                    let (head, size) = (head.try_into().ok(), self.frames.remaining());
+                    self.begin_slice(header, head, size, conn, session, scope)
+                        .map(|(slot, offset)| self.intake.begin(slot, offset, header.tag))
                 }
                 Item::Head(header, body) => {
                     match Control::decode(header, body).map_err(Loss::refuse)? {
@@ -127,16 +169,18 @@ impl NativePath {
     }
 
     /// `head` is the offset and the acknowledgement, which version 1 leaves out and cuts short.
-    #[inline]
+    /// Returns the slot and the offset of the `size` bytes that follow.
+    #[inline(always)]
     fn begin_slice(
         &mut self,
         header: Header,
-        head: Option<[u64; 2]>,
+        head: Option<[u8; SLICE_HEAD]>,
+        size: u64,
         conn: &Connection,
         session: &mut Session,
         scope: &mut Scope<'_>,
-    ) -> Result<(), Fault> {
-        let (size, limit) = (self.frames.remaining(), scope.shared.config.window().max(MAX_RECORD));
+    ) -> Result<(usize, u64), Fault> {
+        let limit = scope.shared.config.window().max(MAX_RECORD);
         if !self.is_ready {
             return Err(Fault::Malformed("data before the handshake has ended"));
         }
@@ -150,14 +194,15 @@ impl NativePath {
         (session.confirmed, self.outlet.used_at) = (true, scope.shared.now);
         let lanes = &mut session.lanes;
         let slot = lanes.slot(lane);
-        let Some([offset, count]) = head else {
-            self.intake.begin(slot, lanes[slot].inbound.received, header.tag);
-            return self.take_short_ack(lane.answers(), header.spare, conn, lanes, scope);
+        let answered = lanes.answered(slot);
+        let Some(head) = head.map(u128::from_be_bytes) else {
+            self.take_short_ack(answered, header.spare, conn, lanes, scope)?;
+            return Ok((slot, lanes[slot].inbound.received));
         };
+        let (offset, count) = ((head >> 64) as u64, head as u64);
         offset.checked_add(size).ok_or(Fault::Malformed("a slice past the end of its lane"))?;
-        self.intake.begin(slot, offset, header.tag);
         self.outlet.land(conn, scope, |flight| flight.land_count(header.spare))?;
-        take_ack(lane.answers(), count, lanes, scope)
+        take_ack(answered, count, lanes, scope).map(|()| (slot, offset))
     }
 
     /// The lane whose very next bytes the socket has, and how many of them belong to this slice.
@@ -183,16 +228,16 @@ impl NativePath {
     }
 
     /// Version 1's acknowledgement has 32 bits, and stands for the path's too.
-    #[inline]
+    #[inline(always)]
     fn take_short_ack(
         &mut self,
-        lane: WireLane,
+        slot: Option<usize>,
         count: u32,
         conn: &Connection,
         lanes: &mut Lanes,
         scope: &mut Scope<'_>,
     ) -> Result<(), Fault> {
-        if let Some(slot) = lanes.find(lane)
+        if let Some(slot) = slot
             && let Some(position) = lanes[slot].outbound.widen(count)?
         {
             self.outlet.land(conn, scope, |flight| {
@@ -217,10 +262,11 @@ impl NativePath {
         let Shared { config, cx, leases, .. } = scope.shared;
         match frame {
             Steer::Ack { lane, received } if !has_offsets => {
-                self.take_short_ack(lane, received, conn, &mut session.lanes, scope)?
+                let slot = session.lanes.find(lane);
+                self.take_short_ack(slot, received, conn, &mut session.lanes, scope)?
             }
             Steer::Received { lane, count } if has_offsets => {
-                take_ack(lane, count, &mut session.lanes, scope)?
+                take_ack(session.lanes.find(lane), count, &mut session.lanes, scope)?
             }
             Steer::Taken(count) if has_offsets => {
                 self.outlet.land(conn, scope, |flight| flight.land_count(count))?
@@ -302,8 +348,35 @@ impl NativePath {
         self.heard_goodbye
     }
 
+    /// The short way, when all that is due is a few new bytes on one lane. It changes nothing when
+    /// it declines.
+    #[inline(always)]
+    pub(crate) fn plan_lone(
+        &mut self,
+        conn: &Connection,
+        plan: &mut Plan,
+        session: &mut Session,
+        scope: &mut Scope<'_>,
+    ) -> Option<()> {
+        if !conn.outbox.is_empty() || self.owes_credit(scope.party) {
+            return None;
+        }
+        let slot = session.lone_sender().filter(|&slot| self.intake.owes_only(slot))?;
+        let (lane, credit) = (&mut session.lanes[slot], &mut session.credit);
+        self.outlet.plan_copy(
+            conn,
+            plan,
+            &mut self.intake,
+            (slot, lane),
+            credit,
+            scope.shared.now,
+        )?;
+        scope.out.acks.clear(conn.id, &mut scope.out.links);
+        Some(())
+    }
+
     /// Adds slices to `plan`, and the control frames that are due to the outbox.
-    #[inline]
+    #[inline(never)]
     pub(crate) fn plan(
         &mut self,
         conn: &mut Connection,
@@ -363,12 +436,12 @@ impl NativePath {
 
 #[inline]
 fn take_ack(
-    lane: WireLane,
+    slot: Option<usize>,
     count: u64,
     lanes: &mut Lanes,
     scope: &mut Scope<'_>,
 ) -> Result<(), Fault> {
-    if let Some(slot) = lanes.find(lane)
+    if let Some(slot) = slot
         && let Some(position) = lanes[slot].outbound.place(count)?
     {
         lanes.acknowledge(slot, position, scope.party, &mut scope.shared.cx);

@@ -11,18 +11,31 @@ use crate::connection::terms::Terms;
 use crate::connection::watch::{Silence, Watch};
 use crate::driving::{Action, Vitals};
 use crate::error::Fault;
+use crate::lane::credit::Credit;
 use crate::peer::scope::Scope;
-use crate::session::lanes::Lanes;
+use crate::session::lanes::{LaneState, Lanes};
 use crate::session::state::Session;
 use crate::shared::Shared;
 use crate::time::Time;
 use crate::wire::control::{PROMPT, SLICE_HEAD, Steer};
 use crate::wire::header::{ByteOrder, Header, kind};
 use alloc::boxed::Box;
+use core::ops::Range;
 use core::time::Duration;
 
 /// A path beside others may have this much in flight, and twice what it has delivered.
 const FIRST_FLIGHT: u64 = 32 << 10;
+/// Up to this size, a copy behind its header costs less than a write in two parts.
+const LONGEST_COPY: u64 = 2048;
+
+/// Bytes of a lane, and the counts that ride on them: the answered lane's and the path's.
+struct Slice {
+    slot: usize,
+    range: Range<u64>,
+    is_awaited: bool,
+    received: u64,
+    taken: u32,
+}
 
 #[derive(Debug)]
 pub(crate) struct Outlet {
@@ -174,10 +187,7 @@ impl Outlet {
             {
                 self.plan_slice(plan, intake, &mut session.lanes, slot, permit, now);
                 if conn.carrier.is_sctp() {
-                    // Stream 0 is for control frames, unless it is the only one.
-                    let stream =
-                        session.lanes[slot].number.0.checked_rem(conn.streams.saturating_sub(1));
-                    plan.stream = stream.map_or(0, |stream| stream + 1);
+                    plan.stream = conn.stream_of(session.lanes[slot].number);
                     return !permit.granted;
                 }
                 // A lane that has more goes on once the others have had their turn.
@@ -233,36 +243,87 @@ impl Outlet {
         permit: Permit,
         now: Time,
     ) {
-        let head = if self.terms.has_offsets { SLICE_HEAD } else { 0 };
-        plan.reserve_header(Header::LEN + head);
-        let (number, planned, was_empty) =
-            (lanes[slot].number, lanes[slot].outbound.planned, self.flight.used() == 0);
-        let known = planned.max(lanes[slot].outbound.furthest);
+        plan.reserve_header(Header::LEN + if self.terms.has_offsets { SLICE_HEAD } else { 0 });
+        let known = lanes[slot].outbound.planned.max(lanes[slot].outbound.furthest);
         let (range, ends_in_place) = plan.take_from(lanes, slot, permit.size);
-        let size = range.end - range.start;
         self.sent_again += known.min(range.end).saturating_sub(range.start);
-        // The application waits for bytes in place, and only the acknowledgement frees them.
-        let is_awaited = ends_in_place && number.user_index().is_some();
-        let flags = self.flight.launch(permit, size) | (u8::from(is_awaited) * PROMPT);
+        let answered = lanes.answered(slot);
+        let slice = Slice {
+            slot,
+            range: range.clone(),
+            // The application waits for bytes in place, and only the acknowledgement frees them.
+            is_awaited: ends_in_place && lanes[slot].number.user_index().is_some(),
+            received: answered.map_or(0, |slot| lanes[slot].inbound.received),
+            taken: intake.ride(answered),
+        };
+        self.launch(plan, &lanes[slot], slice, permit, now);
+        if let Some(share) = &mut self.share {
+            share.carry(lanes, slot, range);
+        }
+    }
+
+    /// Makes `plan` one slice with a copy of all that the lane has to send, if that is little, and
+    /// may go now. Otherwise it changes nothing.
+    #[inline(always)]
+    pub(crate) fn plan_copy(
+        &mut self,
+        conn: &Connection,
+        plan: &mut Plan,
+        intake: &mut Intake,
+        (slot, lane): (usize, &mut LaneState),
+        credit: &mut Credit,
+        now: Time,
+    ) -> Option<()> {
+        let bytes = lane.outbound.fresh_copies()?;
+        let (size, range) = (bytes.len() as u64, lane.outbound.planned..lane.outbound.end);
+        if size > LONGEST_COPY.min(credit.available())
+            || self.share.is_some()
+            || !self.flight.is_open()
+        {
+            return None;
+        }
+        let permit = self.flight.permit(size, size).filter(|it| it.size == size && !it.granted)?;
+        let (received, taken) = (lane.inbound.received, intake.ride(Some(slot)));
+        let slice = Slice { slot, range: range.clone(), is_awaited: false, received, taken };
+        self.launch(plan, lane, slice, permit, now);
+        plan.end_with_copy(bytes, slot, range);
+        if conn.carrier.is_sctp() {
+            plan.stream = conn.stream_of(lane.number);
+        }
+        credit.spent += size;
+        lane.outbound.plan_all();
+        Some(())
+    }
+
+    /// Counts a slice as in flight, and gives `plan` its header.
+    #[inline(always)]
+    fn launch(
+        &mut self,
+        plan: &mut Plan,
+        lane: &LaneState,
+        slice: Slice,
+        permit: Permit,
+        now: Time,
+    ) {
+        let (size, was_empty) = (slice.range.end - slice.range.start, self.flight.used() == 0);
+        let flags = self.flight.launch(permit, size) | (u8::from(slice.is_awaited) * PROMPT);
         if !self.terms.is_local {
             self.gauge.launched(now, was_empty, self.flight.counts());
             self.used_at = now;
         }
-        let (received, taken) = intake.ride(lanes, number.answers());
-        let header = |kind, spare| {
-            Header { count: number.0, spare, ..Header::new(kind, flags, head as u64 + size) }
+        let header = |kind, spare, size| {
+            Header { count: lane.number.0, spare, ..Header::new(kind, flags, size) }
                 .encode(ByteOrder::Big)
         };
         if self.terms.has_offsets {
-            plan.fill_header(&header(kind::SLICE, taken));
-            plan.fill_header(&lanes[slot].outbound.offset_of(range.start).to_be_bytes());
-            plan.fill_header(&received.to_be_bytes());
+            plan.fill_header(&header(kind::SLICE, slice.taken, SLICE_HEAD as u64 + size));
+            let offset = lane.outbound.offset_of(slice.range.start);
+            plan.fill_header(
+                &(u128::from(offset) << 64 | u128::from(slice.received)).to_be_bytes(),
+            );
         } else {
-            plan.fill_header(&header(kind::DATA, received as u32));
-            self.flight.track(slot, range.end);
-        }
-        if let Some(share) = &mut self.share {
-            share.carry(lanes, slot, range);
+            plan.fill_header(&header(kind::DATA, slice.received as u32, size));
+            self.flight.track(slice.slot, slice.range.end);
         }
     }
 }

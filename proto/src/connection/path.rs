@@ -6,8 +6,9 @@ use crate::connection::outlet::{Outlet, Rivals};
 use crate::connection::socket::Connection;
 use crate::driving::PathState;
 use crate::error::{Cause, Fault};
+use crate::host::Host;
 use crate::lane::credit::Credit;
-use crate::out::links::Debt;
+use crate::out::links::{Debt, Entry};
 use crate::out::requests::{Exit, Loss};
 use crate::peer::life::Ending;
 use crate::peer::scope::Scope;
@@ -35,6 +36,22 @@ enum Protocol {
 pub(crate) enum Opened<'a> {
     Clear(&'a [u8]),
     Record(Bytes),
+}
+
+/// How a connection is best read next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Reading {
+    Usual,
+    /// Only headers, as bulk bytes are likely to follow them.
+    Headers,
+    /// A stream of sealed records, which no batch will point into.
+    Sealed,
+    /// `len` bytes straight to their place in this lane. If `is_bulk`, more such are likely.
+    Direct {
+        slot: usize,
+        len: usize,
+        is_bulk: bool,
+    },
 }
 
 #[derive(Debug)]
@@ -129,7 +146,6 @@ impl Path {
     pub(crate) fn read(
         &mut self,
         session: &mut Session,
-
         input: &mut &[u8],
         source: Source<'_>,
         scope: &mut Scope<'_>,
@@ -144,19 +160,32 @@ impl Path {
         }
     }
 
-    /// The lane whose next bytes the socket has, and how many, if that is known before the read.
     #[inline]
-    pub(crate) fn arriving(&self, lanes: &Lanes) -> Option<(usize, u64)> {
-        match &self.protocol {
-            Protocol::Native(native) if !self.conn.carrier.is_sctp() && !self.conn.is_sealed() => {
-                native.arriving(lanes)
+    pub(crate) fn reading(&self, lanes: &Lanes, entry: &Entry, host: &Host) -> Reading {
+        let Protocol::Native(native) = &self.protocol else { return Reading::Usual };
+        let direct = |(slot, available): (usize, u64)| {
+            let (len, is_bulk) = lanes[slot].inbound.direct_len(available)?;
+            Some(Reading::Direct { slot, len, is_bulk })
+        };
+        // A notification may come in place of a record's rest, and must not land in a region.
+        let gathers = |slot: usize| lanes[slot].inbound.gathers_bulk();
+        let special = match (self.conn.carrier.is_sctp(), self.conn.is_sealed()) {
+            (false, false) => native.arriving(lanes).and_then(direct),
+            (false, true) => Some(Reading::Sealed),
+            (true, false) if host.scatters && entry.is_mid_record => {
+                native.arriving(lanes).filter(|&(slot, _)| gathers(slot)).and_then(direct)
             }
-            _ => None,
-        }
+            (true, false) if host.scatters => {
+                (0..lanes.len()).any(gathers).then_some(Reading::Headers)
+            }
+            (true, _) => None,
+        };
+        special.unwrap_or(Reading::Usual)
     }
 
     pub(crate) fn read_direct(
         &mut self,
+        stamp: u32,
         len: usize,
         session: &mut Session,
         scope: &mut Scope<'_>,
@@ -165,6 +194,9 @@ impl Path {
             unreachable!("no lane was arriving")
         };
         self.bytes_received += len as u64;
+        if !self.conn.accepts(stamp) {
+            return Ok(());
+        }
         native.read_direct(&self.conn, len, session, scope).map_err(Loss::refuse)
     }
 
@@ -183,7 +215,9 @@ impl Path {
         let mut plan = scope.shared.plans.take();
         match &mut self.protocol {
             Protocol::Native(native) => {
-                native.plan(&mut self.conn, &mut plan, session, rivals, scope)
+                if native.plan_lone(&self.conn, &mut plan, session, scope).is_none() {
+                    native.plan(&mut self.conn, &mut plan, session, rivals, scope)
+                }
             }
             Protocol::Classic(classic) => {
                 classic.plan(&mut self.conn, &mut plan, &mut session.lanes, scope.shared.card.name)
@@ -264,16 +298,14 @@ impl Path {
     ) -> (Fault, Result<(), Ending>) {
         let (fault, can_resume) = match &self.protocol {
             Protocol::Native(native) => {
-                {
-                    // Until its window comes, the other side may yet refuse a join, which ends only that.
-                    let is_joining = native.outlet.share.is_some()
-                        && !native.outlet.flight.is_open()
-                        && !matches!(exit, Exit::Refuse(_));
-                    (
-                        fault.at(native.is_mid_frame() || self.conn.is_mid_record()),
-                        fault.is_resumable() || !native.is_ready || is_joining,
-                    )
-                }
+                // Until its window comes, the other side may yet refuse a join, which ends only that.
+                let is_joining = native.outlet.share.is_some()
+                    && !native.outlet.flight.is_open()
+                    && !matches!(exit, Exit::Refuse(_));
+                (
+                    fault.at(native.is_mid_frame() || self.conn.is_mid_record()),
+                    fault.is_resumable() || !native.is_ready || is_joining,
+                )
             }
             Protocol::Classic(classic) => {
                 (fault.at(classic.is_mid_name() || lanes.is_mid_frame()), false)

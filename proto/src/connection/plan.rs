@@ -1,13 +1,12 @@
 //! The bytes of a connection's next write.
 
 use crate::regions::Regions;
+use crate::seal::record::Sealer;
 use crate::session::lanes::Lanes;
 use alloc::boxed::Box;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::ops::Range;
-
-use crate::seal::record::Sealer;
 
 /// A write to a stream takes no further frame once it is this long.
 pub(crate) const LONG_WRITE: usize = 2 << 20;
@@ -33,6 +32,8 @@ pub(crate) struct Plan {
     front: Range<usize>,
     parts: Vec<Part>,
     done: usize,
+    /// In a plan with no parts: the slot and the unwritten lane bytes with whose copy `front` ends.
+    copy: Option<(usize, Range<u64>)>,
     /// Records that hold the parts, and what is left to write of them. The buffer is never cleared.
     records: Vec<u8>,
     unwritten: Range<usize>,
@@ -51,7 +52,7 @@ impl Plan {
         self.inline.shrink_to(SPARE_ROOM);
         self.parts.clear();
         (self.unwritten, self.front, self.done) = (0..0, 0..0, 0);
-        (self.size, self.stream, self.started) = (0, 0, false);
+        (self.size, self.stream, self.started, self.copy) = (0, 0, false, None);
     }
 
     #[inline]
@@ -59,16 +60,22 @@ impl Plan {
         &self.parts[self.done..]
     }
 
+    /// Those that it has yet to write, by slot.
+    #[inline(always)]
+    fn lane_bytes(&self) -> impl Iterator<Item = (usize, Range<u64>)> {
+        self.copy.clone().into_iter().chain(self.left().iter().filter_map(|part| match part {
+            Part::Lane(slot, range) => Some((*slot, range.clone())),
+            Part::Inline(_) => None,
+        }))
+    }
+
     pub(crate) fn has_lane_bytes(&self) -> bool {
-        self.left().iter().any(|part| matches!(part, Part::Lane(..)))
+        self.lane_bytes().next().is_some()
     }
 
     /// Where the first of this lane's bytes lies that it has yet to write.
     pub(crate) fn first_of(&self, slot: usize) -> Option<u64> {
-        self.left().iter().find_map(|part| match part {
-            Part::Lane(lane, range) if *lane == slot => Some(range.start),
-            _ => None,
-        })
+        self.lane_bytes().find(|(lane, _)| *lane == slot).map(|(_, range)| range.start)
     }
 
     /// Bytes that were acknowledged through another path may have gone back to their owner. The
@@ -97,10 +104,11 @@ impl Plan {
     #[inline]
     fn mark_all_written(&self, lanes: Option<&mut Lanes>) {
         let Some(lanes) = lanes else { return };
-        for part in self.left() {
-            if let Part::Lane(slot, range) = part {
-                lanes[*slot].outbound.mark_written(range.end);
-            }
+        match &self.copy {
+            Some((slot, range)) => lanes[*slot].outbound.mark_written(range.end),
+            None => self
+                .lane_bytes()
+                .for_each(|(slot, range)| lanes[slot].outbound.mark_written(range.end)),
         }
     }
 
@@ -127,7 +135,7 @@ impl Plan {
 
     /// The carrier took `len` bytes, at most `size`.
     #[inline]
-    pub(crate) fn advance(&mut self, mut len: usize, mut lanes: Option<&mut Lanes>) {
+    pub(crate) fn advance(&mut self, len: usize, lanes: Option<&mut Lanes>) {
         self.size -= len;
         self.started |= len > 0;
         if !self.unwritten.is_empty() {
@@ -136,8 +144,17 @@ impl Plan {
         }
         if self.size == 0 {
             self.mark_all_written(lanes);
-            (self.front, self.done) = (0..0, self.parts.len());
+            (self.front, self.done, self.copy) = (0..0, self.parts.len(), None);
             return;
+        }
+        self.advance_in_part(len, lanes);
+    }
+
+    #[inline(never)]
+    fn advance_in_part(&mut self, mut len: usize, mut lanes: Option<&mut Lanes>) {
+        if let (Some((slot, range)), Some(lanes)) = (&mut self.copy, &mut lanes) {
+            range.start = range.start.max(range.end.saturating_sub(self.size as u64));
+            lanes[*slot].outbound.mark_written(range.start);
         }
         let of_front = len.min(self.front.len());
         (self.front.start, len) = (self.front.start + of_front, len - of_front);
@@ -202,6 +219,14 @@ impl Plan {
         self.inline.extend_from_slice(bytes);
     }
 
+    /// Finishes a plan that has only a header, with a copy of the bytes in `range` of that lane.
+    #[inline(always)]
+    pub(crate) fn end_with_copy(&mut self, bytes: &[u8], slot: usize, range: Range<u64>) {
+        self.inline.extend_from_slice(bytes);
+        (self.front, self.size) = (0..self.inline.len(), self.inline.len());
+        self.copy = Some((slot, range));
+    }
+
     /// Adds up to `most` of a lane's next bytes. Also says whether they end bytes sent in place.
     #[inline]
     pub(crate) fn take_from(
@@ -240,7 +265,7 @@ impl Plans {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn give(&mut self, mut plan: Box<Plan>) {
         if self.spare.len() < SPARE_PLANS {
             plan.clear();

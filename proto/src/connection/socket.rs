@@ -6,14 +6,14 @@ use crate::error::Fault;
 use crate::ids::ConnId;
 use crate::pool::receive::ReceivePool;
 use crate::regions::Regions;
+use crate::seal::record::{Opener, Sealer};
 use crate::session::lanes::Lanes;
 use crate::wire::card::Carrier;
+use crate::wire::lane::WireLane;
 use alloc::boxed::Box;
 use alloc::vec::Vec;
 use bytes::Bytes;
 use core::net::SocketAddr;
-
-use crate::seal::record::{Opener, Sealer};
 
 /// An outbox keeps this much room once the handshake is over.
 const SMALL_OUTBOX: usize = 128;
@@ -96,6 +96,12 @@ impl Connection {
 
     pub(crate) fn is_mid_record(&self) -> bool {
         self.keys.as_ref().is_some_and(|keys| keys.1.is_mid_record())
+    }
+
+    /// Stream 0 is for control frames, unless it is the only one.
+    #[inline]
+    pub(crate) fn stream_of(&self, lane: WireLane) -> u16 {
+        lane.0.checked_rem(self.streams.saturating_sub(1)).map_or(0, |stream| stream + 1)
     }
 
     /// Whether a record was written for this connection.

@@ -144,6 +144,15 @@ impl Inbound {
         worthwhile.then_some((len as usize, sink.at as u64 + sink.remaining > 16 * LEAST_DIRECT))
     }
 
+    /// Whether a buffer awaits enough of a message to be worth reads straight into it.
+    #[inline]
+    pub(crate) fn gathers_bulk(&self) -> bool {
+        self.sink.as_ref().is_some_and(|sink| {
+            sink.remaining >= LEAST_DIRECT
+                && matches!(sink.target, Target::Buffer(_) | Target::Posted(_))
+        })
+    }
+
     /// `len` is from `direct_len`.
     pub(crate) fn direct_space<'a>(&'a mut self, len: usize, store: &'a mut Store) -> &'a mut [u8] {
         let space = self.sink.as_mut().and_then(|sink| sink.space(len, store));

@@ -63,7 +63,8 @@ impl Outbound {
 
     #[inline]
     pub(crate) fn is_all_planned(&self) -> bool {
-        self.next().start == self.end
+        self.planned == self.end
+            && self.backlog.as_ref().is_none_or(|backlog| backlog.again.is_empty())
     }
 
     /// The path that carried these bytes may not deliver them.
@@ -132,6 +133,25 @@ impl Outbound {
         ends.push_back(self.end);
         self.next_number += 1;
         Some((buffer, self.next_number - 1))
+    }
+
+    /// Queues a message as the first, in a buffer of its own that `fill` gives `len` bytes. Returns
+    /// its number.
+    #[inline(always)]
+    pub(crate) fn first_message(
+        &mut self,
+        len: usize,
+        store: &mut Store,
+        fill: impl FnOnce(&mut Vec<u8>),
+    ) -> u64 {
+        let mut buffer = store.send_pool.take(len);
+        fill(&mut buffer);
+        let (start, end) = (self.end, self.end + len as u64);
+        let backlog = self.backlog(store);
+        backlog.chunks.push_back(Chunk { start, data: Data::Packed(buffer) });
+        backlog.ends.push_back(end);
+        (self.end, self.next_number) = (end, self.next_number + 1);
+        self.next_number - 1
     }
 
     fn start_buffer(&mut self, len: usize, store: &mut Store) {
@@ -212,6 +232,21 @@ impl Outbound {
         (start..end, ends_in_place)
     }
 
+    /// All that is to be planned, if none of it has credit yet and it lies in one buffer of copies.
+    #[inline(always)]
+    pub(crate) fn fresh_copies(&self) -> Option<&[u8]> {
+        let Backlog { chunks, again, .. } = self.backlog.as_deref()?;
+        let Chunk { start, data: Data::Packed(buffer) } = chunks.back()? else { return None };
+        let from = self.planned.checked_sub(*start)?;
+        buffer.get(from as usize..).filter(|_| self.planned == self.admitted && again.is_empty())
+    }
+
+    /// The caller has spent credit on the `fresh_copies`, and put them into a write.
+    #[inline(always)]
+    pub(crate) fn plan_all(&mut self) {
+        (self.planned, self.admitted) = (self.end, self.end);
+    }
+
     /// The bytes of a range that came from `plan`.
     #[inline]
     pub(crate) fn bytes<'a>(&'a self, range: Range<u64>, regions: &'a Regions) -> &'a [u8] {
@@ -273,6 +308,13 @@ impl Outbound {
             self.return_backlog(store);
             return first..first + count;
         }
+        first..first + self.forget_before(position, store)
+    }
+
+    /// Returns how many messages end by `position`.
+    #[inline(never)]
+    fn forget_before(&mut self, position: u64, store: &mut Store) -> u64 {
+        let Some(backlog) = &mut self.backlog else { return 0 };
         trim_ranges(&mut backlog.again, position);
         let count = backlog.ends.partition_point(|&end| end <= position);
         if count > 0 {
@@ -285,7 +327,7 @@ impl Outbound {
         while backlog.chunks.front().is_some_and(|chunk| chunk.end() <= position) {
             backlog.chunks.pop_front().into_iter().for_each(|chunk| release(chunk.data, store));
         }
-        first..first + count as u64
+        count as u64
     }
 
     #[inline]
@@ -350,7 +392,7 @@ impl Outbound {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn release(data: Data, store: &mut Store) {
     match data {
         Data::Packed(buffer) => store.send_pool.give(buffer),

@@ -17,7 +17,7 @@ pub(crate) struct DelayedAcks {
 }
 
 impl DelayedAcks {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn owe(&mut self, id: ConnId, now: Time, links: &mut Links) {
         if let debt @ Debt::None = &mut links[id].debt {
             *debt = Debt::Since(now);
@@ -28,10 +28,14 @@ impl DelayedAcks {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn clear(&mut self, id: ConnId, links: &mut Links) {
-        if core::mem::replace(&mut links[id].debt, Debt::None) != Debt::None {
-            self.hasten_while(links, |_, _| false);
+        match core::mem::replace(&mut links[id].debt, Debt::None) {
+            Debt::None => {}
+            Debt::Since(since) if self.line.len() == 1 && self.line[0] == (since, id) => {
+                self.line.clear()
+            }
+            _ => self.hasten_while(links, |_, _| false),
         }
     }
 
@@ -46,11 +50,13 @@ impl DelayedAcks {
 
     #[inline]
     pub(crate) fn hasten_all(&mut self, links: &mut Links) {
-        self.hasten_while(links, |_, _| true);
+        if !self.line.is_empty() {
+            self.hasten_while(links, |_, _| true);
+        }
     }
 
     /// `is_due` is given since when the oldest has waited, and how many do.
-    #[inline]
+    #[inline(never)]
     fn hasten_while(&mut self, links: &mut Links, is_due: impl Fn(Time, usize) -> bool) {
         while let Some(&(since, id)) = self.line.front() {
             if links.get(id).is_some_and(|entry| entry.debt == Debt::Since(since)) {

@@ -57,6 +57,8 @@ pub(crate) struct Entry {
     pub(crate) is_up: bool,
     /// The carrier's last word on an address was bad, which tells a time-out from a bare abort.
     pub(crate) is_failing: bool,
+    /// The last read left part of an SCTP record.
+    pub(crate) is_mid_record: bool,
     /// A later sealed record has come, and this one not yet.
     pub(crate) misses_a_record: bool,
     /// It counts against `peel_off`.
@@ -79,9 +81,11 @@ impl Entry {
 
 #[derive(Debug, Default)]
 pub(crate) struct Links {
-    /// An id stays taken, with no entry, until the driver has been told to close its descriptor,
-    /// so that a driver's table never has two claims on one index.
-    table: SlotMap<DefaultKey, Option<Entry>>,
+    /// An id stays taken until the driver has been told to close its descriptor, so that a driver's
+    /// table never has two claims on one index.
+    ids: SlotMap<DefaultKey, ()>,
+    /// By [`ConnId::index`], each with its id while it is open.
+    entries: Vec<(Option<ConnId>, Entry)>,
     len: usize,
     associations: AssocTable<ConnId>,
     peeled: usize,
@@ -105,7 +109,7 @@ impl Links {
 
     #[inline]
     pub(crate) fn get(&self, id: ConnId) -> Option<&Entry> {
-        self.table.get(id.0)?.as_ref()
+        self.entries.get(id.index()).filter(|(open, _)| *open == Some(id)).map(|(_, entry)| entry)
     }
 
     #[inline]
@@ -119,22 +123,25 @@ impl Links {
 
     /// A connection that is not up yet.
     pub(crate) fn open(&mut self, owner: Owner, carrier: Carrier) -> ConnId {
+        let id = ConnId(self.ids.insert(()));
+        let entry = Entry {
+            owner,
+            link: Link::Own(id),
+            carrier,
+            gate: Gate::Open,
+            debt: Debt::None,
+            is_up: false,
+            is_failing: false,
+            is_mid_record: false,
+            misses_a_record: false,
+            peeled: false,
+            scheduled: false,
+            stopped: false,
+        };
+        self.entries.resize(self.entries.len().max(id.index() + 1), (None, entry));
+        self.entries[id.index()] = (Some(id), entry);
         self.len += 1;
-        ConnId(self.table.insert_with_key(|key| {
-            Some(Entry {
-                owner,
-                link: Link::Own(ConnId(key)),
-                carrier,
-                gate: Gate::Open,
-                debt: Debt::None,
-                is_up: false,
-                is_failing: false,
-                misses_a_record: false,
-                peeled: false,
-                scheduled: false,
-                stopped: false,
-            })
-        }))
+        id
     }
 
     pub(crate) fn dial(&mut self, owner: Owner, route: Route) -> ConnId {
@@ -151,7 +158,8 @@ impl Links {
 
     /// `call` is what the driver must do, if the connection still exists for the kernel.
     pub(crate) fn close(&mut self, id: ConnId, call: Option<fn(Link) -> Action>) {
-        let entry = self.table[id.0].take().expect("a connection is closed once");
+        let entry = *self.get(id).expect("a connection is closed once");
+        self.entries[id.index()].0 = None;
         self.len -= 1;
         self.peeled -= usize::from(entry.peeled);
         match entry.link {
@@ -164,11 +172,16 @@ impl Links {
                 self.actions.extend(call.map(|call| call(entry.link)));
             }
         }
-        self.table.remove(id.0);
+        self.ids.remove(id.0);
     }
 
     pub(crate) fn ask(&mut self, action: Action) {
         self.actions.push_back(action);
+    }
+
+    #[inline]
+    pub(crate) fn has_actions(&self) -> bool {
+        !self.actions.is_empty()
     }
 
     /// Skips what was meant for a connection that has ended since.
@@ -182,7 +195,7 @@ impl Links {
                     continue;
                 }
                 Action::Abort(Link::Own(id)) | Action::Shutdown(Link::Own(id)) => {
-                    _ = self.table.remove(id.0)
+                    _ = self.ids.remove(id.0)
                 }
                 _ => {}
             }
@@ -262,9 +275,7 @@ impl Links {
     #[inline]
     pub(crate) fn end_turn(&mut self, id: ConnId) {
         self.writers.pop_front();
-        if let Some(Some(entry)) = self.table.get_mut(id.0) {
-            entry.scheduled = false;
-        }
+        self[id].scheduled = false;
     }
 
     #[inline]
@@ -317,24 +328,26 @@ impl Links {
     }
 
     pub(crate) fn debts(&self) -> impl Iterator<Item = (ConnId, Debt)> {
-        self.table.iter().filter_map(|(key, entry)| Some((ConnId(key), entry.as_ref()?.debt)))
+        self.iter().map(|(id, entry)| (id, entry.debt))
+    }
+
+    fn iter(&self) -> impl Iterator<Item = (ConnId, Entry)> {
+        self.entries.iter().filter_map(|&(id, entry)| Some((id?, entry)))
     }
 
     /// Checks the counts and the association table. Returns each connection with its owner.
     pub(crate) fn audit(&self) -> BTreeMap<ConnId, Owner> {
-        let entries =
-            || self.table.iter().filter_map(|(key, entry)| Some((ConnId(key), (*entry)?)));
-        assert_eq!(entries().count(), self.len, "the count of connections");
-        assert_eq!(entries().filter(|(_, it)| it.peeled).count(), self.peeled, "peeled ones");
-        let shared = entries().filter(|(_, entry)| entry.is_shared()).count();
+        assert_eq!(self.iter().count(), self.len, "the count of connections");
+        assert_eq!(self.iter().filter(|(_, it)| it.peeled).count(), self.peeled, "peeled ones");
+        let shared = self.iter().filter(|(_, entry)| entry.is_shared()).count();
         assert_eq!(shared, self.associations.len(), "the association table's entries");
         let queued: BTreeSet<ConnId> =
             self.writers.iter().chain(&self.behind_shared).copied().collect();
-        for (id, entry) in entries() {
+        for (id, entry) in self.iter() {
             assert_eq!(self.resolve(entry.link), Ok(id), "{entry:?} is not found by its link");
             assert!(!entry.scheduled || queued.contains(&id), "{entry:?} has lost its turn");
         }
-        entries().map(|(id, entry)| (id, entry.owner)).collect()
+        self.iter().map(|(id, entry)| (id, entry.owner)).collect()
     }
 }
 
@@ -344,13 +357,15 @@ impl Index<ConnId> for Links {
 
     #[inline]
     fn index(&self, id: ConnId) -> &Entry {
-        self.get(id).expect("the connection is open")
+        debug_assert!(self.get(id).is_some(), "the connection is open");
+        &self.entries[id.index()].1
     }
 }
 
 impl IndexMut<ConnId> for Links {
     #[inline]
     fn index_mut(&mut self, id: ConnId) -> &mut Entry {
-        self.table[id.0].as_mut().expect("the connection is open")
+        debug_assert!(self.get(id).is_some(), "the connection is open");
+        &mut self.entries[id.index()].1
     }
 }

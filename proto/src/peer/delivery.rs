@@ -3,7 +3,7 @@
 
 use crate::driving::Socket;
 use crate::event::Event;
-use crate::lane::batch::{Batch, Layout};
+use crate::lane::batch::Layout;
 use crate::lane::packing::Packer;
 use crate::one_or_more::OneOrMore;
 use crate::peer::rail::Rail;
@@ -23,25 +23,33 @@ pub(crate) struct Delivery<'a> {
 }
 
 impl Delivery<'_> {
-    /// The application takes a batch of this peer's, unless it is paused.
-    #[inline]
-    pub(crate) fn deliver(&mut self, mut batch: Batch) -> Option<Batch> {
+    /// The application takes the first event, a batch of this peer's, unless it is paused.
+    #[inline(always)]
+    pub(crate) fn deliver(&mut self, cost: u64) -> bool {
         if self.scope.party.account.paused {
-            // It may wait long, so it must not pin a read buffer.
-            if let Layout::Frames(_) = batch.layout {
-                batch.bytes = Bytes::copy_from_slice(&batch.bytes);
-            }
-            let (packer, parked) = &mut **self.parked.get_or_insert_default();
-            packer.push(parked, batch);
-            return None;
+            self.park();
+            return false;
         }
-        self.scope.party.account.consume(batch.cost(), &mut self.scope.shared.cx.budget);
-        self.scope.shared.cx.untaken -= batch.cost();
+        self.scope.party.account.consume(cost, &mut self.scope.shared.cx.budget);
+        self.scope.shared.cx.untaken -= cost;
         self.review_credit();
         if self.scope.profile.is_stopped {
             self.review_reading();
         }
-        Some(batch)
+        true
+    }
+
+    #[cold]
+    fn park(&mut self) {
+        let Some(Event::Messages(mut batch)) = self.scope.shared.cx.store.events.pop_front() else {
+            unreachable!("the first event is a batch")
+        };
+        // It may wait long, so it must not pin a read buffer.
+        if let Layout::Frames(_) = batch.layout {
+            batch.bytes = Bytes::copy_from_slice(&batch.bytes);
+        }
+        let (packer, parked) = &mut **self.parked.get_or_insert_default();
+        packer.push(parked, batch);
     }
 
     pub(crate) fn pause(&mut self) {

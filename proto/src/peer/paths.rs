@@ -3,10 +3,11 @@
 use crate::connection::gauge::Forecast;
 use crate::connection::handshake::Proven;
 use crate::connection::outlet::{Outlet, Rivals};
-use crate::connection::path::Path;
+use crate::connection::path::{Path, Reading};
 use crate::connection::share::Share;
+use crate::host::Host;
 use crate::ids::ConnId;
-use crate::out::links::{Gate, Links};
+use crate::out::links::{Entry, Gate, Links};
 use crate::out::requests::Exit;
 use crate::peer::scope::Scope;
 use crate::session::lanes::Lanes;
@@ -17,6 +18,7 @@ use crate::wire::card::Carrier;
 use crate::wire::control::Steer;
 use crate::wire::lane::WireLane;
 use alloc::boxed::Box;
+use alloc::vec::Vec;
 use core::ops::{Deref, DerefMut};
 use core::time::Duration;
 use smallvec::SmallVec;
@@ -28,11 +30,14 @@ const SHORT_LINK: Duration = Duration::from_millis(5);
 
 /// The oldest first.
 #[derive(Debug, Default)]
-pub(crate) struct Paths(SmallVec<[Path; 1]>);
+pub(crate) struct Paths(Vec<Path>);
 
 impl Paths {
     #[inline]
     pub(crate) fn find(&self, id: ConnId) -> Option<usize> {
+        if self.first()?.conn.id == id {
+            return Some(0);
+        }
         self.iter().position(|path| path.conn.id == id)
     }
 
@@ -77,10 +82,9 @@ impl Paths {
         lanes[slot].outbound.number_at(unwritten.fold(lanes[slot].outbound.furthest, u64::min))
     }
 
-    /// The lane whose next bytes this connection has, and how many of them.
     #[inline]
-    pub(crate) fn arriving(&self, id: ConnId, lanes: &Lanes) -> Option<(usize, u64)> {
-        self[self.find(id)?].arriving(lanes)
+    pub(crate) fn reading(&self, id: ConnId, lanes: &Lanes, entry: &Entry, host: &Host) -> Reading {
+        self.find(id).map_or(Reading::Usual, |index| self[index].reading(lanes, entry, host))
     }
 
     #[inline(always)]
@@ -120,6 +124,7 @@ impl Paths {
                     .append_to(&mut conn.outbox);
             }
         }
+        self.0.reserve_exact(1);
         self.0.push(path);
     }
 

@@ -88,10 +88,7 @@ impl Rail {
 
     #[inline]
     pub(crate) fn connection(&self, id: ConnId) -> &Connection {
-        match self.paths.iter().find(|path| path.conn.id == id) {
-            Some(path) => &path.conn,
-            None => self.dial_of(id),
-        }
+        self.paths.find(id).map_or_else(|| self.dial_of(id), |index| &self.paths[index].conn)
     }
 
     #[cold]
@@ -479,11 +476,12 @@ impl Rail {
     pub(crate) fn read_direct(
         &mut self,
         id: ConnId,
+        stamp: u32,
         len: usize,
         scope: &mut Scope<'_>,
     ) -> Continues {
         let index = self.paths.find(id).expect("a lane was arriving");
-        match self.paths[index].read_direct(len, &mut self.session, scope) {
+        match self.paths[index].read_direct(stamp, len, &mut self.session, scope) {
             Ok(()) => self.paths.schedule_those_with_more(&self.session, scope),
             Err(loss) => return self.lose_path(index, loss, Duration::ZERO, scope),
         }

@@ -99,34 +99,54 @@ impl Roster {
     }
 
     /// The next event. Taking messages returns their credit.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn next_event(&mut self, shared: &mut Shared, out: &mut Out) -> Option<Event> {
+        let is_ready = match shared.cx.store.events.front() {
+            Some(Event::Messages(_)) => false,
+            Some(_) => true,
+            None => !shared.can_wake_pool_waiters(),
+        };
+        if !is_ready {
+            self.ready_event(shared, out);
+        }
+        shared.cx.store.events.pop_front()
+    }
+
+    /// Leaves at the front of the queue an event that the application may take, if there is any.
+    #[inline(never)]
+    fn ready_event(&mut self, shared: &mut Shared, out: &mut Out) {
         loop {
-            let Some(event) = shared.cx.store.events.pop_front() else {
-                if !shared.can_wake_pool_waiters() {
-                    return None;
+            match shared.cx.store.events.front() {
+                Some(Event::Messages(batch)) => {
+                    let (id, cost) = (batch.peer(), batch.cost());
+                    if self.deliver(id, cost, shared, out) {
+                        self.serve_budget(shared, out);
+                        return self.restart_reading(shared, out);
+                    }
                 }
-                while let Some(id) = shared.pool_waiters.pop_front() {
-                    self.get_mut(id)
-                        .into_iter()
-                        .for_each(|peer| peer.delivery(shared, out).take_turn_at_pool());
-                }
-                continue;
-            };
-            let Event::Messages(batch) = event else { return Some(event) };
-            let taken = match self.get_mut(batch.peer()) {
-                Ok(peer) => peer.delivery(shared, out).deliver(batch),
-                Err(Stale) => {
-                    shared.cx.budget.consume_orphan(batch.cost());
-                    shared.cx.untaken -= batch.cost();
-                    Some(batch)
-                }
-            };
-            if let Some(batch) = taken {
-                self.serve_budget(shared, out);
-                self.restart_reading(shared, out);
-                return Some(Event::Messages(batch));
+                None if shared.can_wake_pool_waiters() => self.wake_pool_waiters(shared, out),
+                _ => return,
             }
+        }
+    }
+
+    /// Returns false if the first batch was parked instead.
+    #[inline(always)]
+    fn deliver(&mut self, id: PeerId, cost: u64, shared: &mut Shared, out: &mut Out) -> bool {
+        if let Ok(peer) = self.get_mut(id) {
+            return peer.delivery(shared, out).deliver(cost);
+        }
+        shared.cx.budget.consume_orphan(cost);
+        shared.cx.untaken -= cost;
+        true
+    }
+
+    #[cold]
+    fn wake_pool_waiters(&mut self, shared: &mut Shared, out: &mut Out) {
+        while let Some(id) = shared.pool_waiters.pop_front() {
+            self.get_mut(id)
+                .into_iter()
+                .for_each(|peer| peer.delivery(shared, out).take_turn_at_pool());
         }
     }
 

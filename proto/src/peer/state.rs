@@ -3,15 +3,17 @@
 use crate::audit::Tally;
 use crate::config::typed::Wire;
 use crate::connection::greeting::{Greeting, Proof};
+use crate::connection::path::Reading;
 use crate::connection::plan::Plan;
 use crate::connection::socket::Connection;
 use crate::driving::{LinkInfo, PathState, Vitals};
 use crate::error::{Cause, Failure, Fault};
 use crate::event::PeerChange;
+use crate::host::Host;
 use crate::ids::{ConnId, PeerId};
 use crate::lane::store::Store;
 use crate::one_or_more::OneOrMore;
-use crate::out::links::Owner;
+use crate::out::links::{Entry, Owner};
 use crate::out::requests::{Loss, Out};
 use crate::out::timers::Timer;
 use crate::peer::contact::Contact;
@@ -317,32 +319,28 @@ impl Peer {
         self.settle_unless_steady(number, outcome, shared, out)
     }
 
-    /// How many of the connection's next bytes should be read straight to their place, and whether
-    /// more such are likely to follow.
     #[inline]
-    pub(crate) fn direct_len(&self, id: ConnId) -> Option<(usize, bool)> {
+    pub(crate) fn reading(&self, id: ConnId, entry: &Entry, host: &Host) -> Reading {
         let rail = &self.rails[self.rail_of(id)];
-        let (slot, available) = rail.paths().arriving(id, &rail.session.lanes)?;
-        rail.session.lanes[slot].inbound.direct_len(available)
+        rail.paths().reading(id, &rail.session.lanes, entry, host)
     }
 
+    /// The place of a [`Reading::Direct`].
     pub(crate) fn direct_space<'a>(
         &'a mut self,
         id: ConnId,
+        slot: usize,
         len: usize,
         store: &'a mut Store,
     ) -> &'a mut [u8] {
         let number = self.rail_of(id);
-        let (slot, _) = self.rails[number]
-            .paths()
-            .arriving(id, &self.rails[number].session.lanes)
-            .expect("a lane was arriving");
         self.rails[number].session.lanes[slot].inbound.direct_space(len, store)
     }
 
     pub(crate) fn read_direct(
         &mut self,
         id: ConnId,
+        stamp: u32,
         len: usize,
         shared: &mut Shared,
         out: &mut Out,
@@ -350,7 +348,7 @@ impl Peer {
         let number = self.rail_of(id);
         self.party.counters.bytes_received += len as u64;
         let (rails, mut scope) = self.split(shared, out);
-        let outcome = rails[number].read_direct(id, len, &mut scope);
+        let outcome = rails[number].read_direct(id, stamp, len, &mut scope);
         self.settle_unless_steady(number, outcome, shared, out)
     }
 
@@ -367,7 +365,7 @@ impl Peer {
         rails[number].prepare(id, &mut scope)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn plan(&self, id: ConnId) -> (&Plan, &Lanes) {
         let rail = &self.rails[self.rail_of(id)];
         let conn = rail.connection(id);

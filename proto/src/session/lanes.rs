@@ -44,6 +44,13 @@ impl Lanes {
         self.find(number).unwrap_or_else(|| self.add(number))
     }
 
+    /// The slot of the lane whose acknowledgement rides on this one's data.
+    #[inline(always)]
+    pub(crate) fn answered(&self, slot: usize) -> Option<usize> {
+        let number = self[slot].number;
+        if number.answers() == number { Some(slot) } else { self.find(number.answers()) }
+    }
+
     #[cold]
     fn add(&mut self, number: WireLane) -> usize {
         let (outbound, inbound) = (Outbound::default(), Inbound::new(self.framing));
@@ -85,7 +92,7 @@ impl Lanes {
     }
 
     /// The peer has the lane's bytes up to `position`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn acknowledge(
         &mut self,
         slot: usize,

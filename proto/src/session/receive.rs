@@ -23,6 +23,14 @@ pub(crate) struct Source<'a> {
     pub(crate) least_pinned: usize,
 }
 
+impl Source<'_> {
+    /// For bytes that every batch must copy.
+    pub(crate) const UNPINNED: Source<'static> = {
+        static NONE: Bytes = Bytes::new();
+        Source { bytes: &NONE, least_pinned: usize::MAX }
+    };
+}
+
 /// One lane, with all that its frames can affect.
 #[derive(Debug)]
 pub(crate) struct Receiver<'a> {
@@ -35,7 +43,7 @@ pub(crate) struct Receiver<'a> {
 
 impl Receiver<'_> {
     /// Takes the lane's bytes at `offset`: drops those that it has, and keeps those that are early.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn receive_at(
         &mut self,
         offset: u64,
@@ -83,14 +91,14 @@ impl Receiver<'_> {
             && let Some(bytes) =
                 early.next(self.lanes[self.slot].inbound.received, &mut self.cx.store)
         {
-            result = self.receive(bytes, Source { bytes: &Bytes::new(), least_pinned: usize::MAX });
+            result = self.receive(bytes, Source::UNPINNED);
         }
         self.lanes[self.slot].early = Some(early);
         result
     }
 
     /// `input` lies within `source`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn receive(&mut self, mut input: &[u8], source: Source<'_>) -> Result<(), Fault> {
         self.lanes[self.slot].inbound.received += input.len() as u64;
         self.take_whole_messages(&mut input, source)?;

@@ -9,24 +9,40 @@ use crate::session::context::Context;
 use crate::session::lanes::Lanes;
 use crate::wire::header::{ByteOrder, Header, kind};
 use crate::wire::lane::WireLane;
+use alloc::vec::Vec;
 use bytes::Bytes;
 
 /// A message: parts to copy, then perhaps bytes that stay in place.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Payload<'a> {
-    pub(crate) parts: &'a [&'a [u8]],
-    pub(crate) in_place: Option<&'a Bytes>,
+    parts: &'a [&'a [u8]],
+    in_place: Option<&'a Bytes>,
+    copied: usize,
 }
 
-impl Payload<'_> {
+impl<'a> Payload<'a> {
+    #[inline(always)]
+    pub(crate) fn new(parts: &'a [&'a [u8]], in_place: Option<&'a Bytes>) -> Payload<'a> {
+        let copied = parts.iter().fold(0, |sum, part| part.len().saturating_add(sum));
+        Payload { parts, in_place, copied }
+    }
+
     #[inline]
     pub(crate) fn copied(self) -> usize {
-        self.parts.iter().fold(0, |sum, part| part.len().saturating_add(sum))
+        self.copied
     }
 
     #[inline]
     pub(crate) fn len(self) -> usize {
-        self.copied().saturating_add(self.in_place.map_or(0, Bytes::len))
+        self.copied.saturating_add(self.in_place.map_or(0, Bytes::len))
+    }
+
+    #[inline(always)]
+    fn append_to(self, buffer: &mut Vec<u8>, header: [u8; Header::LEN]) {
+        buffer.extend_from_slice(&header);
+        for part in self.parts.iter().filter(|part| !part.is_empty()) {
+            buffer.extend_from_slice(part);
+        }
     }
 }
 
@@ -46,13 +62,12 @@ pub(crate) fn pack(
     let len = payload.copied();
     let frame_len = len.checked_add(Header::LEN)?;
     let (buffer, number) = lanes[slot].outbound.append_message(frame_len)?;
-    buffer.extend_from_slice(&Header::new(kind::SEND, tag, len as u64).encode(ByteOrder::Big));
-    payload.parts.iter().for_each(|part| buffer.extend_from_slice(part));
+    payload.append_to(buffer, Header::new(kind::SEND, tag, len as u64).encode(ByteOrder::Big));
     lanes.queued += frame_len as u64;
     Some(number)
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn enqueue(
     lanes: &mut Lanes,
     slot: usize,
@@ -61,11 +76,28 @@ pub(crate) fn enqueue(
     cx: &mut Context,
 ) -> u64 {
     let header = Header::new(kind::SEND, tag, payload.len() as u64);
+    if lanes.queued > 0 || lanes.framing != Framing::Native || payload.in_place.is_some() {
+        return enqueue_behind(lanes, slot, header, payload, cx);
+    }
+    let frame_len = Header::LEN + payload.copied();
+    lanes.queued = frame_len as u64;
+    lanes[slot].outbound.first_message(frame_len, &mut cx.store, |buffer| {
+        payload.append_to(buffer, header.encode(ByteOrder::Big));
+    })
+}
+
+#[inline(never)]
+fn enqueue_behind(
+    lanes: &mut Lanes,
+    slot: usize,
+    header: Header,
+    payload: Payload<'_>,
+    cx: &mut Context,
+) -> u64 {
     let order = lanes.framing.order();
     let outbound = &mut lanes[slot].outbound;
     let buffer = outbound.append(Header::LEN + payload.copied(), &mut cx.store);
-    buffer.extend_from_slice(&header.encode(order));
-    payload.parts.iter().for_each(|part| buffer.extend_from_slice(part));
+    payload.append_to(buffer, header.encode(order));
     if let Some(body) = payload.in_place {
         outbound.push(Data::Shared(body.clone()), &mut cx.store);
     }

@@ -69,6 +69,18 @@ impl Session {
             && self.lanes.iter().all(|lane| lane.outbound.is_all_planned())
     }
 
+    /// The slot of an application's lane, if nothing else has yet to be put into a write.
+    #[inline(always)]
+    pub(crate) fn lone_sender(&self) -> Option<usize> {
+        if self.requests.has_unissued() || self.credit.short.is_some() {
+            return None;
+        }
+        let mut senders =
+            self.lanes.iter().enumerate().filter(|(_, lane)| !lane.outbound.is_all_planned());
+        let (slot, lane) = senders.next()?;
+        (lane.number.user_index().is_some() && senders.next().is_none()).then_some(slot)
+    }
+
     #[inline]
     pub(crate) fn receiver<'a>(
         &'a mut self,
