@@ -1,14 +1,13 @@
 //! How a process gets its sockets and learns of its peers.
 
 use crate::exit::usage;
-use crate::names;
 use crate::options::Common;
 use anyhow::{Context, Result, bail};
 use sctp_btl_driver::settings::{Address, PeersFile};
-use sctp_btl_driver::{BindError, Driver, Readiness, survey};
+use sctp_btl_driver::{BindError, Driver, Readiness, names, survey};
 use sctp_btl_poll::{Card, Name, PeerId};
 use std::io::{self, Write};
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::path::Path;
 
 /// How many of the host's addresses an error lists.
@@ -96,9 +95,9 @@ pub(crate) fn connect<R: Readiness>(
         return Err(usage(format!("cannot connect to {address}: port 0 cannot be dialled")));
     }
     let remote = names::resolve_when_known(common.config(), [address])?.concat();
-    // Loopback is reached only from loopback, which the default interfaces leave out.
-    let mut driver = if remote.iter().all(|address| address.ip().is_loopback()) {
-        bind_card(common, &Card::new(name(rank), loopback_like(&remote)))?
+    let own = names::dialler_addresses(address, &names::enabled(common.config(), remote.clone()));
+    let mut driver = if !own.is_empty() {
+        bind_card(common, &Card::new(name(rank), own))?
     } else {
         check_way_out(common, address, &remote)?;
         bind(common, rank)?
@@ -125,11 +124,6 @@ fn check_way_out(common: &Common, address: &Address, remote: &[SocketAddr]) -> R
     let fates: Vec<_> = choices.iter().take(MOST_NAMED).map(ToString::to_string).collect();
     let fates = if fates.is_empty() { "only loopback".into() } else { fates.join(", ") };
     bail!("no usable address from which to reach {address}: this host has {fates}")
-}
-
-fn loopback_like(remote: &[SocketAddr]) -> impl Iterator<Item = SocketAddr> {
-    let own = [(Ipv4Addr::LOCALHOST, 0).into(), (Ipv6Addr::LOCALHOST, 0).into()];
-    own.into_iter().filter(|own: &SocketAddr| remote.iter().any(|a| a.is_ipv4() == own.is_ipv4()))
 }
 
 /// Tells bad parameters from a host that lacks something.

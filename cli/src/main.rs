@@ -12,7 +12,6 @@ mod info;
 mod job;
 mod labels;
 mod local;
-mod names;
 mod paths;
 mod pipe;
 mod probe;

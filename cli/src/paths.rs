@@ -44,9 +44,9 @@ impl Paths {
         }
     }
 
-    /// Whether the session is sealed, if one was seen.
-    pub(crate) fn sealing(&self) -> Option<bool> {
-        (!self.paths.is_empty()).then_some(self.sealed)
+    /// It is 0 until a session was seen.
+    pub(crate) fn count(&self) -> usize {
+        self.paths.len()
     }
 
     pub(crate) fn of(transport: &Transport, peer: PeerId) -> Paths {

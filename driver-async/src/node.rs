@@ -84,7 +84,12 @@ impl Node {
         head: &str,
         ranks: u32,
     ) -> Result<Node, JoinError> {
-        let (driver, head) = join::bind::<Epoll>(config, name, auth, head)?;
+        // The name service blocks, and must not hold up the executor.
+        let (head, (tell, bound)) = (head.to_owned(), futures_channel::oneshot::channel());
+        std::thread::Builder::new()
+            .spawn(move || _ = tell.send(join::bind::<Epoll>(config, name, auth, &head)))
+            .map_err(BindError::System)?;
+        let (driver, head) = bound.await.expect("the thread answers")?;
         let node = Node::from_driver(driver)?;
         node.gather_or_close(&head, ranks).await?;
         Ok(node)

@@ -22,14 +22,17 @@
 //! ```
 
 use crate::sys::{self, Bell};
-use sctp_btl_driver::{Driver, Readiness};
+use sctp_btl_driver::{Driver, Readiness, Waker};
 use sctp_btl_proto::Time;
 use sctp_btl_proto::io::Input;
 use std::any::Any;
 use std::ops::{Deref, DerefMut};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::{
+    AtomicBool,
+    Ordering::{Relaxed, SeqCst},
+};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, TryLockError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 use std::{fmt, io, mem};
@@ -86,6 +89,10 @@ struct Shared<S> {
     /// Someone other than the thread has turned since the thread last looked.
     is_driven: AtomicBool,
     is_stopped: AtomicBool,
+    /// Two threads may want the lock at once. Until then a wait keeps it, and saves a system call.
+    is_contended: AtomicBool,
+    /// Ends a wait that keeps the lock.
+    waker: Waker,
     /// By [`Sleeper`].
     bells: [Bell; 2],
     turned: Condvar,
@@ -114,12 +121,14 @@ impl<S: Driven> Progress<S> {
     ///
     /// # Errors
     /// The system has no descriptor or thread left.
-    pub fn new(state: S, patience: Option<Duration>) -> io::Result<Progress<S>> {
-        let (asleep, watched) = ([None; 2], Vec::new());
+    pub fn new(mut state: S, patience: Option<Duration>) -> io::Result<Progress<S>> {
+        let (asleep, watched, waker) = ([None; 2], Vec::new(), state.driver().waker());
         let shared = Arc::new(Shared {
             locked: Mutex::new(Locked { state, asleep, has_leader: false, followers: 0, watched }),
             is_driven: AtomicBool::new(false),
             is_stopped: AtomicBool::new(false),
+            is_contended: AtomicBool::new(patience.is_some()),
+            waker,
             bells: [Bell::new()?, Bell::new()?],
             turned: Condvar::new(),
         });
@@ -130,7 +139,7 @@ impl<S: Driven> Progress<S> {
         Ok(Progress { thread: patience.map(spawn).transpose()?, shared })
     }
 
-    /// Takes the lock. Nobody sleeps while holding it, so this waits for one turn at most.
+    /// Takes the lock. A holder that sleeps is woken, so this waits for one turn at most.
     #[inline]
     pub fn lock(&self) -> Guard<'_, S> {
         self.shared.lock()
@@ -138,6 +147,7 @@ impl<S: Driven> Progress<S> {
 
     /// Makes every current [`wait`](Guard::wait) return, or else the next one. It takes no lock.
     pub fn wake(&self) {
+        self.shared.contend();
         self.shared.bells[Sleeper::Leader as usize].ring();
     }
 
@@ -165,8 +175,24 @@ impl<S: Driven> Drop for Progress<S> {
 impl<S: Driven> Shared<S> {
     #[inline]
     fn lock(&self) -> Guard<'_, S> {
-        let locked = self.locked.lock().unwrap_or_else(PoisonError::into_inner);
+        let locked = match self.locked.try_lock() {
+            Ok(locked) => locked,
+            Err(TryLockError::Poisoned(poisoned)) => poisoned.into_inner(),
+            Err(TryLockError::WouldBlock) => self.await_lock(),
+        };
         Guard { shared: self, locked: Some(locked) }
+    }
+
+    #[cold]
+    fn await_lock(&self) -> MutexGuard<'_, Locked<S>> {
+        self.contend();
+        self.locked.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn contend(&self) {
+        if !self.is_contended.swap(true, SeqCst) {
+            self.waker.wake();
+        }
     }
 
     /// The thread. It keeps off the lock while others drive, so that they never wait for it.
@@ -230,7 +256,8 @@ impl<'a, S: Driven> Guard<'a, S> {
         self.ring(Sleeper::Thread);
     }
 
-    /// Flushes, and sleeps without the lock until the driver has been turned or `limit` has passed.
+    /// Flushes, and sleeps until the driver has been turned or `limit` has passed. Others can have
+    /// the lock meanwhile.
     ///
     /// Any number of threads may wait: one watches the sockets and turns, and all return. So check
     /// for what you await, wait, and check again. Events that are left do not end the wait.
@@ -238,6 +265,12 @@ impl<'a, S: Driven> Guard<'a, S> {
     pub fn wait(mut self, limit: Option<Duration>) -> Guard<'a, S> {
         if self.locked().has_leader {
             return self.follow(limit);
+        }
+        if !self.shared.is_contended.load(SeqCst) && !self.driver().transport().has_events() {
+            let rest = self.deadline().map(|deadline| deadline.since(self.driver().now()));
+            let result = self.driver().turn(limit.into_iter().chain(rest).min());
+            self.turned(result);
+            return self;
         }
         self.keep_driving();
         self.locked().has_leader = true;

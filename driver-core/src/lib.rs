@@ -11,6 +11,9 @@ mod error;
 mod handlers;
 mod interfaces;
 mod listen;
+// Shared with the command line and `sctp-btl-async`, which depend on this exact version.
+#[doc(hidden)]
+pub mod names;
 mod notification;
 mod owner;
 mod readiness;

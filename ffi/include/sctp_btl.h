@@ -318,6 +318,10 @@ typedef struct sctp_btl_status_t {
    Connections that resumed a session.
    */
   uint64_t reconnects;
+  /*
+   Sealed records that arrived damaged. Each ended its connection, and lost nothing.
+   */
+  uint64_t rejected_records;
 } sctp_btl_status_t;
 
 /*

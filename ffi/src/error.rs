@@ -110,7 +110,7 @@ codes! {
         _ => SCTP_BTL_ERR_UNREACHABLE,
     }
     JoinError {
-        JoinError::Address(_) | JoinError::NoSuchRank { .. } => SCTP_BTL_ERR_INVALID,
+        JoinError::Address(_) | JoinError::OwnAddress(_) | JoinError::NoSuchRank { .. } => SCTP_BTL_ERR_INVALID,
         JoinError::Bind(_) | JoinError::Poll(_) => SCTP_BTL_ERR_SYSTEM,
         _ => SCTP_BTL_ERR_JOIN,
     }

@@ -22,12 +22,11 @@ const LEVELS: [Sum; 3] = [
     ("sealed_peers", "Peers whose traffic is encrypted", |it| it.sealed.into()),
 ];
 
-const TOTALS: [Sum; 3] = [
-    ("bytes_sent", "Bytes of messages, puts and gets sent", |it| it.counters.bytes_sent),
-    ("bytes_received", "Bytes of messages, puts and gets received", |it| {
-        it.counters.bytes_received
-    }),
+const TOTALS: [Sum; 4] = [
+    ("bytes_sent", "Bytes sent, with framing and replays", |it| it.counters.bytes_sent),
+    ("bytes_received", "Bytes received, with framing and replays", |it| it.counters.bytes_received),
     ("reconnects", "Lost connections that were resumed", |it| it.counters.reconnects),
+    ("rejected_records", "Sealed records that arrived damaged", |it| it.counters.rejected_records),
 ];
 
 #[derive(Debug)]

@@ -161,7 +161,7 @@ pub enum Fault {
     #[error("busy")]
     Busy,
     /// Another error of the system, by its number.
-    #[error("system error {0}")]
+    #[error("{}system error {}", meaning_of(*.0), .0)]
     Os(i32),
     /// The connection closed in the middle of a frame.
     #[error("truncated frame")]
@@ -308,3 +308,18 @@ impl fmt::Display for Failure {
 }
 
 impl core::error::Error for Failure {}
+
+/// What Linux means by the numbers that calls on sockets give, and that have no fault of their own.
+fn meaning_of(code: i32) -> &'static str {
+    match code {
+        1 | 13 => "not permitted, perhaps by a firewall or a security policy: ",
+        12 | 105 => "the kernel is out of memory: ",
+        19 => "no such interface: ",
+        22 => "the kernel takes this address or option as invalid: ",
+        23 | 24 => "out of file descriptors: ",
+        90 => "the message is too long for the socket: ",
+        93 | 94 | 97 => "the kernel lacks this protocol or address family: ",
+        98 => "the address is in use: ",
+        _ => "",
+    }
+}

@@ -441,14 +441,14 @@ impl Router {
             };
             match size {
                 Some(size) => return Some((id, size)),
-                None => self.pass_turn(id),
+                None => self.pass_turn(id, owner, gate),
             }
         }
     }
 
+    /// It had nothing to write, and if it was a farewell, has been closed.
     #[inline(never)]
-    fn pass_turn(&mut self, id: ConnId) {
-        let Entry { owner, gate, .. } = self.out.links[id];
+    fn pass_turn(&mut self, id: ConnId, owner: Owner, gate: Gate) {
         self.out.links.end_turn(id);
         match owner {
             // Dropping the rest of a failed operation may have been all that a close waited for.

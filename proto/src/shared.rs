@@ -8,6 +8,7 @@ use crate::event::Event;
 use crate::host::Host;
 use crate::ids::PeerId;
 use crate::peer::contact::Local;
+use crate::seal::Ephemeral;
 use crate::session::context::Context;
 use crate::status::LinkTotals;
 use crate::time::Time;
@@ -22,6 +23,7 @@ use rand_chacha::rand_core::{RngCore, SeedableRng};
 const MANY_EVENTS: usize = 4096;
 /// With this many, no handshake is finished, since each adds more.
 const TOO_MANY_EVENTS: usize = 1 << 18;
+const MOST_UNUSED: usize = 16;
 
 #[derive(Debug)]
 pub(crate) struct Closing {
@@ -38,6 +40,7 @@ pub(crate) struct Shared {
     pub(crate) card: Card,
     pub(crate) auth: Auth,
     random: ChaCha20Rng,
+    unused_ephemerals: Vec<Ephemeral>,
     /// The latest time that a driver has given.
     pub(crate) now: Time,
     pub(crate) cx: Context,
@@ -63,6 +66,7 @@ impl Shared {
             card: host.card(),
             auth,
             random: ChaCha20Rng::from_seed(seed),
+            unused_ephemerals: Vec::new(),
             now: Time::ZERO,
             cx,
             plans: Plans::default(),
@@ -96,10 +100,19 @@ impl Shared {
         u128::from(self.random_u64()) << 64 | u128::from(self.random_u64())
     }
 
-    pub(crate) fn random_secret(&mut self) -> [u8; 32] {
-        let mut secret = [0; 32];
-        self.random.fill_bytes(&mut secret);
-        secret
+    pub(crate) fn take_ephemeral(&mut self) -> Ephemeral {
+        self.unused_ephemerals.pop().unwrap_or_else(|| {
+            let mut secret = [0; 32];
+            self.random.fill_bytes(&mut secret);
+            Ephemeral::new(secret)
+        })
+    }
+
+    /// A dial within a host must offer a key that is seldom wanted. One that agreed nothing serves again.
+    pub(crate) fn return_ephemeral(&mut self, unused: Ephemeral) {
+        if self.unused_ephemerals.len() < MOST_UNUSED {
+            self.unused_ephemerals.push(unused);
+        }
     }
 
     /// From half of `longest` to all of it, so that two sides do not act in step time after time.

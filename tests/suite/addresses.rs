@@ -65,6 +65,18 @@ fn a_listener_leaves_loopback_only_under_the_hosts_own_name(setup: &Setup) {
     listen("stale:7000").exits(1).says("10.9.9.9, which is not an address of this host");
 }
 
+cases!(ranks_join_at_a_name_that_is_loopback_on_its_own_host: tcp_epoll);
+fn ranks_join_at_a_name_that_is_loopback_on_its_own_host(setup: &Setup) {
+    let (hosts, files) = (neighbours(|_| ()), ["127.0.1.1 head\n", "10.1.0.1 head\n"].map(scratch));
+    let start = |(rank, at): (u32, usize)| {
+        let words = format!("exchange --join head:7000 --procs 3 --rank {rank} --messages 20");
+        Launch::new(setup, &words).named(["head", "other"][at], &files[at]).on(&hosts[at])
+    };
+    for rank in [(0, 0), (1, 0), (2, 1)].map(start) {
+        assert_eq!(rank.exits(0).result()["messages"], 40);
+    }
+}
+
 cases!(a_name_that_does_not_resolve_yet_is_waited_for: tcp_epoll);
 fn a_name_that_does_not_resolve_yet_is_waited_for(setup: &Setup) {
     let (hosts, file) = (neighbours(|_| ()), scratch("10.1.0.1 pod-0\n"));

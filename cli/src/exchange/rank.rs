@@ -5,9 +5,11 @@ use super::pair::Pair;
 use super::plan::{Flow, Pattern, Plan};
 use super::tally::Tally;
 use crate::events::log_event;
+use crate::paths::Paths;
 use anyhow::{Context, Result, anyhow};
 use sctp_btl_driver::{Driver, Readiness};
 use sctp_btl_poll::{Card, Event, PeerChange, PeerId, Transport};
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
@@ -18,7 +20,8 @@ struct Rank {
     pattern: Pattern,
     pairs: BTreeMap<PeerId, Pair>,
     unfinished: BTreeSet<PeerId>,
-    connected: BTreeSet<PeerId>,
+    /// Those that were ever connected.
+    connected: BTreeMap<PeerId, Paths>,
     /// Those that had an event in this turn.
     active: BTreeSet<PeerId>,
     /// The first sign that a peer has gone. It counts only if, with this turn's other events,
@@ -38,7 +41,13 @@ pub(super) fn run<R: Readiness>(
     let start = Instant::now();
     let outcome = Rank::new(driver.transport(), cards, plan).and_then(|mut rank| {
         early.into_iter().try_for_each(|event| rank.handle(event, tally))?;
-        rank.work(driver, tally, report)
+        let outcome = rank.work(driver, tally, report);
+        for paths in rank.connected.values() {
+            tally.sealed_links += u64::from(paths.sealed);
+            tally.connections += paths.count() as u64;
+            tally.rejected_records += paths.rejected_records;
+        }
+        outcome
     });
     tally.seconds = start.elapsed().as_secs_f64();
     outcome
@@ -97,6 +106,11 @@ impl Rank {
     fn advance(&mut self, transport: &mut Transport, tally: &mut Tally) -> Result<()> {
         while let Some(peer) = self.active.pop_first() {
             let pair = self.pairs.get_mut(&peer).context("an event named an unknown peer")?;
+            if let Some(paths) = self.connected.get_mut(&peer)
+                && (paths.count() == 0 || pair.is_done() && self.unfinished.contains(&peer))
+            {
+                paths.update(transport, peer);
+            }
             if !pair.is_done() {
                 self.gone.remove(&peer).map_or(Ok(()), Err)?;
                 pair.advance(transport, &self.pattern)?;
@@ -134,7 +148,8 @@ impl Rank {
             Event::Peer { change, .. } => match change {
                 PeerChange::Connected { carrier, resumed, .. } => {
                     tally.reconnects += u64::from(resumed);
-                    if self.connected.insert(peer) {
+                    if let Entry::Vacant(first) = self.connected.entry(peer) {
+                        first.insert(Paths::default());
                         tally.count_link(carrier);
                     }
                 }

@@ -2,6 +2,7 @@
 
 use crate::labels::{carrier_name, style_name};
 use crate::options::DriverChoice;
+use crate::paths::sealing;
 use sctp_btl_poll::Carrier;
 use serde::{Deserialize, Serialize};
 use std::fmt;
@@ -20,6 +21,10 @@ pub(super) struct Tally {
     /// Peers by the carrier that first reached them.
     pub(super) sctp_links: u64,
     pub(super) tcp_links: u64,
+    pub(super) sealed_links: u64,
+    /// The paths that each peer had when the work with it ended, added up.
+    pub(super) connections: u64,
+    pub(super) rejected_records: u64,
     pub(super) reconnects: u64,
     pub(super) errors: u64,
     pub(super) seconds: f64,
@@ -48,6 +53,9 @@ impl Sum for Tally {
             atomics: a.atomics + b.atomics,
             sctp_links: a.sctp_links + b.sctp_links,
             tcp_links: a.tcp_links + b.tcp_links,
+            sealed_links: a.sealed_links + b.sealed_links,
+            connections: a.connections + b.connections,
+            rejected_records: a.rejected_records + b.rejected_records,
             reconnects: a.reconnects + b.reconnects,
             errors: a.errors + b.errors,
             seconds: a.seconds.max(b.seconds),
@@ -61,6 +69,7 @@ pub(super) struct Summary {
     style: &'static str,
     driver: String,
     procs: usize,
+    sealed: bool,
     #[serde(flatten)]
     tally: Tally,
 }
@@ -69,21 +78,37 @@ impl Summary {
     pub(super) fn new(driver: DriverChoice, if_11: bool, procs: usize, tally: Tally) -> Summary {
         let sctp = tally.tcp_links == 0;
         let style = style_name(sctp && !if_11);
-        Summary { carrier: carrier_name(sctp), style, driver: driver.to_string(), procs, tally }
+        let sealed = tally.sealed_links == tally.sctp_links + tally.tcp_links;
+        Summary {
+            carrier: carrier_name(sctp),
+            style,
+            driver: driver.to_string(),
+            procs,
+            sealed,
+            tally,
+        }
     }
 }
 
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Summary { carrier, style, driver, procs, tally } = self;
+        let Summary { carrier, style, driver, procs, sealed, tally } = self;
         let Tally { messages, bytes, put_bytes, get_bytes, atomics, errors, seconds, .. } = tally;
         let others = if tally.tcp_links > 0 && tally.sctp_links > 0 { " and sctp" } else { "" };
-        writeln!(f, "{procs} processes over {carrier} ({style}){others}, {driver} driver")?;
+        let sealing =
+            if *sealed || tally.sealed_links == 0 { sealing(*sealed) } else { "partly sealed" };
+        writeln!(
+            f,
+            "{procs} processes over {carrier} ({style}){others}, {driver} driver, {sealing}"
+        )?;
         writeln!(
             f,
             "checked {messages} messages of {bytes} bytes, {put_bytes} bytes put, \
              {get_bytes} bytes got and {atomics} atomics"
         )?;
+        if tally.rejected_records > 0 {
+            write!(f, "{} records rejected, ", tally.rejected_records)?;
+        }
         write!(f, "{errors} errors, {} reconnects, {seconds:.3} s", tally.reconnects)
     }
 }

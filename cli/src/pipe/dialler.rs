@@ -14,6 +14,7 @@ use sctp_btl_poll::{Bytes, Event, PeerChange, PeerId, SendError, Transport, Wire
 use std::time::{Duration, Instant};
 
 const CLASSIC_PATIENCE: Duration = Duration::from_secs(2);
+const FIRST_PIECE: usize = 2 << 10;
 const TAKEN_ADVICE: &str = "the listener serves one dialler, and another came first; if that one \
     has died, its copy cannot be continued: start the listener again";
 
@@ -99,7 +100,9 @@ impl Dialler {
                 self.held = self.input.next()?;
             }
             let Some(held) = &self.held else { break };
-            let piece = held.slice(..held.len().min(self.largest));
+            // A message is written only once all of it has come, and a new connection is slow.
+            let brisk = usize::try_from(self.totals.bytes / 4).unwrap_or(usize::MAX).max(FIRST_PIECE);
+            let piece = held.slice(..held.len().min(self.largest).min(brisk));
             match transport.send_bytes(self.listener.lane(0), DATA, &[], &piece) {
                 Ok(_) => {
                     self.held = Some(held.slice(piece.len()..)).filter(|rest| !rest.is_empty());

@@ -143,8 +143,9 @@ impl<R: Readiness> Prober<R> {
             match event {
                 Event::Messages(batch) => drop(self.finished.insert(batch.name().rank)),
                 Event::Peer { peer, name, change: PeerChange::Connected { .. }, .. } => {
-                    if let Some(sealed) = Paths::of(self.driver.transport(), peer).sealing() {
-                        self.routes.note_session(name.rank, sealed);
+                    let paths = Paths::of(self.driver.transport(), peer);
+                    if paths.count() > 0 {
+                        self.routes.note_session(name.rank, &paths);
                     }
                 }
                 Event::Peer {

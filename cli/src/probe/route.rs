@@ -1,7 +1,7 @@
 //! Each address and carrier that is probed, and what is known of it.
 
 use crate::labels::carrier_name;
-use crate::paths::sealing;
+use crate::paths::{Paths, sealing};
 use sctp_btl_poll::{Card, Carrier, Event, Fault, PeerId, Transport};
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -42,6 +42,7 @@ struct Peer {
     is_running: bool,
     /// Whether the session is, once there has been one.
     sealed: Option<bool>,
+    rejected_records: u64,
 }
 
 #[derive(Default)]
@@ -87,8 +88,10 @@ impl Routes {
         self.by_rank[&rank].shown().find(|route| route.outcome.is_ok())?.peer
     }
 
-    pub(super) fn note_session(&mut self, rank: u32, sealed: bool) {
-        self.by_rank.entry(rank).and_modify(|peer| peer.sealed = Some(sealed));
+    pub(super) fn note_session(&mut self, rank: u32, paths: &Paths) {
+        self.by_rank.entry(rank).and_modify(|peer| {
+            (peer.sealed, peer.rejected_records) = (Some(paths.sealed), paths.rejected_records)
+        });
     }
 
     pub(super) fn awaits_session(&self, rank: u32) -> bool {
@@ -172,7 +175,9 @@ impl Peer {
             Err(cause) => Outcome::Error(cause.clone()),
         };
         let sealed = self.sealed.filter(|_| route.outcome.is_ok());
-        Row { rank, address: route.address, carrier: carrier_name(route.sctp), outcome, sealed }
+        let (carrier, rejected_records) =
+            (carrier_name(route.sctp), sealed.map(|_| self.rejected_records));
+        Row { rank, address: route.address, carrier, outcome, sealed, rejected_records }
     }
 }
 
@@ -204,6 +209,8 @@ pub(super) struct Row {
     outcome: Outcome,
     #[serde(skip_serializing_if = "Option::is_none")]
     sealed: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rejected_records: Option<u64>,
 }
 
 impl Row {

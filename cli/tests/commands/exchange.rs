@@ -30,6 +30,18 @@ fn four_processes_check_everything_with_either_driver() {
 }
 
 #[test]
+fn the_result_says_whether_the_sessions_were_sealed() {
+    for (encrypt, sealed) in [("auto", 0), ("always", 6)] {
+        let result = exchange(&format!("--procs 3 --messages 5 --mca encrypt {encrypt}"));
+        assert_eq!(result["sealed"], sealed > 0);
+        assert_eq!(
+            [&result["sealed_links"], &result["connections"], &result["rejected_records"]],
+            [sealed, 6, 0]
+        );
+    }
+}
+
+#[test]
 fn every_message_has_the_size_that_was_asked_for() {
     for (size, bytes) in [("0", 0), ("1", 1), ("200000", 200_000), ("9m", 9 << 20)] {
         assert_eq!(exchange(&format!("--procs 2 --messages 3 --size {size}"))["bytes"], 6 * bytes);

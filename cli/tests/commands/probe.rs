@@ -36,7 +36,8 @@ fn a_row_says_whether_the_session_is_sealed() {
     for (encrypt, sealed) in [("auto", false), ("always", true)] {
         let peers = Scratch::peers(&[fresh_address(), fresh_address()]);
         for rank in [0, 1].map(|rank| probe(&peers, rank, &format!("--mca encrypt {encrypt}"))) {
-            assert_eq!(rank.exits(0).results()[0]["sealed"], sealed);
+            let row = rank.exits(0).results().remove(0);
+            assert_eq!((&row["sealed"], &row["rejected_records"]), (&sealed.into(), &0.into()));
         }
     }
 }

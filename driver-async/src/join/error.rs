@@ -45,6 +45,9 @@ pub enum JoinError {
     /// Rank 0 cannot listen on the job's address, perhaps because another rank 0 does.
     #[error("rank 0 is doubled, or another program has its address: {0}")]
     HeadAddress(BindError),
+    /// The job's address is not rank 0's own.
+    #[error("{0}")]
+    OwnAddress(io::Error),
     /// The job's address is malformed or does not resolve.
     #[error(transparent)]
     Address(#[from] AddressError),

@@ -16,9 +16,9 @@ pub use rendezvous::Rendezvous;
 pub(crate) use rendezvous::random_token;
 
 use sctp_btl_driver::settings::Address;
-use sctp_btl_driver::{BindError, Driver, Readiness};
+use sctp_btl_driver::{BindError, Driver, Readiness, names};
 use sctp_btl_proto::{Auth, Card, Config, Event, Name, PeerChange};
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
+use std::net::SocketAddr;
 use std::time::Duration;
 
 /// How long a process that failed to join takes to tell the others.
@@ -37,7 +37,8 @@ pub struct Joined {
 }
 
 /// Binds a driver that can join at `head`, which is `host:port` or several joined by commas, and
-/// gives the addresses that `head` stands for. It may block on the name service.
+/// gives the addresses that `head` stands for. It blocks on the name service, and
+/// waits up to `peer_timeout` for a name that does not resolve yet.
 ///
 /// Rank 0 listens on `head`. The others listen on the interfaces that `config` selects, or on
 /// loopback if `head` is there.
@@ -50,24 +51,11 @@ pub fn bind<R: Readiness>(
     auth: Auth,
     head: &str,
 ) -> Result<(Driver<R>, Vec<SocketAddr>), JoinError> {
-    let mut head = head.parse::<Address>()?.resolve()?;
-    // A name such as localhost also resolves to a family that may be turned off.
-    let is_enabled = |address: &SocketAddr| match address.ip() {
-        IpAddr::V4(_) => config.disable_family() != Some(4),
-        IpAddr::V6(_) if config.disable_family() == Some(6) => false,
-        IpAddr::V6(ip) => !ip.is_loopback() || UdpSocket::bind((ip, 0)).is_ok(),
-    };
-    if head.iter().any(is_enabled) {
-        head.retain(is_enabled);
-    }
-    let loopback: [SocketAddr; 2] =
-        [(Ipv4Addr::LOCALHOST, 0).into(), (Ipv6Addr::LOCALHOST, 0).into()];
+    let address: Address = head.parse()?;
+    let head = names::enabled(&config, names::resolve_when_known(&config, [&address])?.concat());
     let own = match name.rank {
-        0 => head.clone(),
-        _ if !head.iter().all(|address| address.ip().is_loopback()) => Vec::new(),
-        _ => Vec::from_iter(
-            loopback.into_iter().filter(|own| head.iter().any(|it| it.is_ipv4() == own.is_ipv4())),
-        ),
+        0 => names::own_addresses(&config, &address, false).map_err(JoinError::OwnAddress)?,
+        _ => names::dialler_addresses(&address, &head),
     };
     match Driver::bind_to(config, name, auth, &own) {
         Err(error) if name.rank == 0 && is_in_use(&error) => Err(JoinError::HeadAddress(error)),

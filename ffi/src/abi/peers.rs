@@ -106,5 +106,6 @@ fn describe(peer: &PeerStatus) -> Status {
         bytes_sent: peer.counters.bytes_sent,
         bytes_received: peer.counters.bytes_received,
         reconnects: peer.counters.reconnects,
+        rejected_records: peer.counters.rejected_records,
     }
 }

@@ -119,4 +119,6 @@ pub struct Status {
     pub bytes_received: u64,
     /// Connections that resumed a session.
     pub reconnects: u64,
+    /// Sealed records that arrived damaged. Each ended its connection, and lost nothing.
+    pub rejected_records: u64,
 }

@@ -111,7 +111,7 @@ parameters! {
         "Bytes queued for one peer before a send would block. Each lane may queue an eighth of it, \
          whatever the others hold.";
     MemoryLimit "memory_limit" = "1g", Kind::Size(4 * K, HUGE),
-        "Bytes that all peers together can make this process hold.";
+        "The budget for what all peers together make this process hold.";
     FreeListNum "free_list_num" = "8", Kind::Count(0, 64 * K, None),
         "Buffers that a pool starts with.";
     FreeListInc "free_list_inc" = "32", Kind::Count(1, 64 * K, None),

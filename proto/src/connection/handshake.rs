@@ -4,15 +4,13 @@
 use crate::connection::socket::Connection;
 use crate::connection::terms::{Intent, Terms};
 use crate::error::Fault;
+use crate::seal::{CIPHER, Ephemeral};
 use crate::shared::Shared;
 use crate::wire::control::{Control, Resume};
-use crate::wire::hello::{Hello, MAX_RAILS, stamp};
+use crate::wire::hello::{Hello, MAX_RAILS, feature, stamp};
 use crate::wire::name::Name;
 use alloc::vec::Vec;
 use hmac::Mac;
-
-use crate::seal::{CIPHER, Ephemeral};
-use crate::wire::hello::feature;
 
 /// A handshake's result.
 #[derive(Debug)]
@@ -87,10 +85,7 @@ impl Handshake {
         if theirs.map_or(hello.has(feature::CAN_SEAL), |theirs| {
             Terms::new(&hello, theirs, self.is_near).is_sealed
         }) {
-            hello.sealing = Some((
-                CIPHER,
-                self.ephemeral.insert(Ephemeral::new(shared.random_secret())).public(),
-            ));
+            hello.sealing = Some((CIPHER, self.ephemeral.insert(shared.take_ephemeral()).public()));
         }
         let body = hello.encode();
         Control::Hello(&body).append_to(&mut conn.outbox);
@@ -166,7 +161,7 @@ impl Handshake {
         &mut self,
         proof: &[u8],
         conn: &mut Connection,
-        shared: &Shared,
+        shared: &mut Shared,
     ) -> Result<(), Fault> {
         let ephemeral = self.ephemeral.take();
         let (ours, theirs, transcript) = self.hellos()?;
@@ -189,6 +184,8 @@ impl Handshake {
             let keys =
                 ephemeral.agree(key, &shared.auth.sealing_key(), transcript, is_lower, is_ordered);
             conn.start_sealing(keys.ok_or(Fault::Malformed("a public key of low order"))?);
+        } else if let Some(unused) = ephemeral {
+            shared.return_ephemeral(unused);
         }
         self.terms = Some(terms);
         Ok(())

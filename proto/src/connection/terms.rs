@@ -3,9 +3,8 @@
 use crate::config::store::Config;
 use crate::config::typed::Encrypt;
 use crate::error::Fault;
-use crate::wire::hello::{Hello, MAX_RAILS};
-
 use crate::wire::hello::feature::{CAN_SEAL, MUST_SEAL, NEAR, PATHS, WANTS_SEAL};
+use crate::wire::hello::{Hello, MAX_RAILS};
 
 /// What a connection is for.
 #[derive(Clone, Copy, Debug)]

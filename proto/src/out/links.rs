@@ -275,7 +275,11 @@ impl Links {
     #[inline]
     pub(crate) fn end_turn(&mut self, id: ConnId) {
         self.writers.pop_front();
-        self[id].scheduled = false;
+        if let Some((open, entry)) = self.entries.get_mut(id.index())
+            && *open == Some(id)
+        {
+            entry.scheduled = false;
+        }
     }
 
     #[inline]

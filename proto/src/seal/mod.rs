@@ -17,17 +17,18 @@ pub(crate) const CIPHER: u8 = 1;
 
 /// Our half of one connection's key exchange. It is boxed so that a move leaves no copy.
 // The crate's `EphemeralSecret` cannot be made from bytes; `agree` consumes this one instead.
-pub(crate) struct Ephemeral(Box<StaticSecret>);
+pub(crate) struct Ephemeral(Box<(StaticSecret, PublicKey)>);
 
 impl Ephemeral {
-    /// `random` must be secret, and serve no other connection.
+    /// `random` must be secret, and serve no other key. It costs a multiplication on the curve.
     pub(crate) fn new(random: [u8; 32]) -> Ephemeral {
-        Ephemeral(Box::new(random.into()))
+        let mut pair = Box::new((StaticSecret::from(random), PublicKey::from([0; 32])));
+        pair.1 = PublicKey::from(&pair.0);
+        Ephemeral(pair)
     }
 
-    /// Costs a multiplication on the curve each time.
     pub(crate) fn public(&self) -> [u8; 32] {
-        PublicKey::from(&*self.0).to_bytes()
+        self.0.1.to_bytes()
     }
 
     /// Both directions of the connection, or `None` if `theirs` would make our secret irrelevant.
@@ -42,7 +43,7 @@ impl Ephemeral {
         we_are_lower: bool,
         ordered: bool,
     ) -> Option<(Sealer, Opener)> {
-        let shared = self.0.diffie_hellman(&theirs.into());
+        let shared = self.0.0.diffie_hellman(&theirs.into());
         if !shared.was_contributory() {
             return None;
         }

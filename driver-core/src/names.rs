@@ -1,17 +1,16 @@
 //! From host names to addresses, as name services really answer.
 
-use anyhow::{Context, Result, bail};
+use crate::settings::{Address, AddressError};
 use log::warn;
-use sctp_btl_driver::settings::{Address, AddressError};
-use sctp_btl_poll::Config;
-use std::net::{IpAddr, Ipv6Addr, SocketAddr, ToSocketAddrs, UdpSocket};
+use sctp_btl_proto::Config;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs, UdpSocket};
 use std::time::{Duration, Instant};
-use std::{fs, thread};
+use std::{fs, io, thread};
 
 const RETRY: Duration = Duration::from_millis(250);
 
 /// Waits up to `peer_timeout` in all, since a container's name appears only when it starts.
-pub(crate) fn resolve_when_known<'a>(
+pub fn resolve_when_known<'a>(
     config: &Config,
     addresses: impl IntoIterator<Item = &'a Address>,
 ) -> Result<Vec<Vec<SocketAddr>>, AddressError> {
@@ -32,27 +31,27 @@ pub(crate) fn resolve_when_known<'a>(
 
 /// What to listen on so as to be reached at `address`. `spans_hosts` if some peer is known to be
 /// on another host.
-pub(crate) fn own_addresses(
+pub fn own_addresses(
     config: &Config,
     address: &Address,
     spans_hosts: bool,
-) -> Result<Vec<SocketAddr>> {
+) -> io::Result<Vec<SocketAddr>> {
     let mut own = Vec::new();
     let mut stand_in = None;
     for (host, port) in address.hosts() {
-        let found =
-            (host, port).to_socket_addrs().with_context(|| format!("cannot resolve {host}"))?;
+        let found = (host, port)
+            .to_socket_addrs()
+            .map_err(|error| io::Error::other(format!("cannot resolve {host}: {error}")))?;
         // A name may also have a stale address, or one that a gateway forwards.
         let found = prefer(enabled(config, found.collect()), is_own);
-        let is_name = host.parse::<IpAddr>().is_err() && !host.starts_with("localhost");
-        if is_name && found.iter().all(is_loopback) && (spans_hosts || is_this_host(host)) {
+        if is_name(host) && found.iter().all(is_loopback) && (spans_hosts || is_this_host(host)) {
             stand_in = Some((host, found[0]));
         }
-        if is_name && !is_own(found[0].ip()) {
-            bail!(
-                "cannot listen on {host}: it resolves to {}, which is not an address of this host",
-                found[0].ip()
-            );
+        if is_name(host) && !is_own(found[0].ip()) {
+            let ip = found[0].ip();
+            return Err(io::Error::other(format!(
+                "cannot listen on {host}: it resolves to {ip}, which is not an address of this host"
+            )));
         }
         own.extend(found);
     }
@@ -67,8 +66,22 @@ pub(crate) fn own_addresses(
     Ok(own)
 }
 
+/// What to listen on so as to dial `address`, which resolves to `remote`. It is empty if the selected
+/// interfaces will do. They leave out loopback, which is reached only from loopback.
+pub fn dialler_addresses(address: &Address, remote: &[SocketAddr]) -> Vec<SocketAddr> {
+    if !remote.iter().all(is_loopback) {
+        return Vec::new();
+    }
+    // Ranks on other hosts know that name by another address, and may have to reach this one too.
+    if address.hosts().any(|(host, _)| is_name(host) && is_this_host(host)) {
+        return vec![(Ipv6Addr::UNSPECIFIED, 0).into()];
+    }
+    let own: [SocketAddr; 2] = [(Ipv4Addr::LOCALHOST, 0).into(), (Ipv6Addr::LOCALHOST, 0).into()];
+    own.into_iter().filter(|own| remote.iter().any(|it| it.is_ipv4() == own.is_ipv4())).collect()
+}
+
 /// Leaves out a family that is turned off, unless nothing would remain.
-pub(crate) fn enabled(config: &Config, addresses: Vec<SocketAddr>) -> Vec<SocketAddr> {
+pub fn enabled(config: &Config, addresses: Vec<SocketAddr>) -> Vec<SocketAddr> {
     prefer(addresses, |ip| match ip {
         _ if ip.is_unspecified() => true,
         IpAddr::V4(_) => config.disable_family() != Some(4),
@@ -83,12 +96,17 @@ fn prefer(mut addresses: Vec<SocketAddr>, test: impl Fn(IpAddr) -> bool) -> Vec<
     addresses
 }
 
-pub(crate) fn is_own(ip: IpAddr) -> bool {
+/// Whether this host has the address.
+pub fn is_own(ip: IpAddr) -> bool {
     UdpSocket::bind((ip, 0)).is_ok()
 }
 
 fn is_loopback(address: &SocketAddr) -> bool {
     address.ip().is_loopback()
+}
+
+fn is_name(host: &str) -> bool {
+    host.parse::<IpAddr>().is_err() && !host.starts_with("localhost")
 }
 
 fn is_this_host(name: &str) -> bool {
