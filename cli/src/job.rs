@@ -91,11 +91,21 @@ pub(crate) fn connect<R: Readiness>(
     rank: u32,
     address: &Address,
 ) -> Result<(Driver<R>, PeerId)> {
+    dial(common, rank, address, |_, remote| names::dialler_addresses(remote))
+}
+
+/// The same, where `choose` gives the addresses to bind, if the selected ones will not do.
+pub(crate) fn dial<R: Readiness>(
+    common: &Common,
+    rank: u32,
+    address: &Address,
+    choose: fn(&Address, &[SocketAddr]) -> Vec<SocketAddr>,
+) -> Result<(Driver<R>, PeerId)> {
     if address.has_port_zero() {
         return Err(usage(format!("cannot connect to {address}: port 0 cannot be dialled")));
     }
     let remote = names::resolve_when_known(common.config(), [address])?.concat();
-    let own = names::dialler_addresses(address, &names::enabled(common.config(), remote.clone()));
+    let own = choose(address, &names::enabled(common.config(), remote.clone()));
     let mut driver = if !own.is_empty() {
         bind_card(common, &Card::new(name(rank), own))?
     } else {

@@ -40,7 +40,7 @@ impl Incoming {
     }
 }
 
-/// A message. Those of one peer and lane come in the order in which their sends returned.
+/// A message. Those of one peer and lane come in order, if each send began after the last returned.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Message {

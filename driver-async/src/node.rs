@@ -11,18 +11,20 @@ use crate::region::Region;
 use crate::state::bond::Stall;
 use crate::state::lives::Lives;
 use crate::state::{Phase, State};
+use crate::sys;
 use crate::task::Task;
 use crate::time::{self, Sleep};
-use sctp_btl_driver::{BindError, Driver, Readiness};
+use sctp_btl_driver::settings::Address;
+use sctp_btl_driver::{BindError, Driver, Readiness, names};
 use sctp_btl_epoll::Epoll;
 use sctp_btl_proto::{
     Auth, Card, Cause, Config, Memory, Metrics, Name, Rights, SendError, Time, Transport, Wire,
 };
-use std::io;
 use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
+use std::{io, thread};
 
 /// One process of a job. Clones are the same node, and any task or thread may use them.
 ///
@@ -84,12 +86,14 @@ impl Node {
         head: &str,
         ranks: u32,
     ) -> Result<Node, JoinError> {
-        // The name service blocks, and must not hold up the executor.
-        let (head, (tell, bound)) = (head.to_owned(), futures_channel::oneshot::channel());
-        std::thread::Builder::new()
-            .spawn(move || _ = tell.send(join::bind::<Epoll>(config, name, auth, &head)))
+        // A name may be long in coming, and must not hold up the executor.
+        let (address, settings) = (head.parse::<Address>()?, config.clone());
+        let (tell, known) = futures_channel::oneshot::channel();
+        let resolve = move || _ = tell.send(names::resolve_when_known(&settings, [&address]));
+        sys::with_signals_blocked(|| thread::Builder::new().spawn(resolve))
             .map_err(BindError::System)?;
-        let (driver, head) = bound.await.expect("the thread answers")?;
+        known.await.expect("the thread answers")?;
+        let (driver, head) = join::bind::<Epoll>(config, name, auth, head)?;
         let node = Node::from_driver(driver)?;
         node.gather_or_close(&head, ranks).await?;
         Ok(node)

@@ -28,6 +28,7 @@ use sctp_btl_proto::io::Input;
 use std::any::Any;
 use std::ops::{Deref, DerefMut};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{
     AtomicBool,
     Ordering::{Relaxed, SeqCst},
@@ -200,8 +201,9 @@ impl<S: Driven> Shared<S> {
         let mut nothing = Vec::new();
         while !self.is_stopped.load(Relaxed) {
             self.bells[Sleeper::Thread as usize].sleep(&mut nothing, Some(patience));
-            if !self.is_driven.swap(false, Relaxed) {
-                self.take_over();
+            let take_over = AssertUnwindSafe(|| self.take_over());
+            if !self.is_driven.swap(false, Relaxed) && catch_unwind(take_over).is_err() {
+                return self.lock().turned(Err(io::Error::other("the progress thread panicked")));
             }
         }
     }
@@ -266,7 +268,7 @@ impl<'a, S: Driven> Guard<'a, S> {
         if self.locked().has_leader {
             return self.follow(limit);
         }
-        if !self.shared.is_contended.load(SeqCst) && !self.driver().transport().has_events() {
+        if !self.shared.is_contended.load(SeqCst) && !self.driver().has_events() {
             let rest = self.deadline().map(|deadline| deadline.since(self.driver().now()));
             let result = self.driver().turn(limit.into_iter().chain(rest).min());
             self.turned(result);

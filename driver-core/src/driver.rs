@@ -167,6 +167,11 @@ impl<R: Readiness> Driver<R> {
         event
     }
 
+    /// Whether [`poll_event`](Self::poll_event) may have something, so that a turn would not wait.
+    pub fn has_events(&self) -> bool {
+        self.engine.transport.has_events() || self.handlers.has_events()
+    }
+
     /// Gives every message with this tag to `handler`, in place of any earlier one.
     ///
     /// Handlers run inside [`turn`](Self::turn) and [`poll_event`](Self::poll_event), in the order
@@ -220,8 +225,7 @@ impl<R: Readiness> Driver<R> {
     /// the host may be edge-triggered.
     pub fn timeout(&self) -> Option<Duration> {
         let transport = &self.engine.transport;
-        let has_events = transport.has_events() || self.handlers.has_events();
-        let has_work = has_events || transport.has_output() || self.engine.is_unsettled();
+        let has_work = self.has_events() || transport.has_output() || self.engine.is_unsettled();
         if has_work || !self.owner().is_here() {
             return Some(Duration::ZERO);
         }

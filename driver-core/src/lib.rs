@@ -29,6 +29,9 @@ pub use error::{BindError, SctpUnavailable};
 pub use interfaces::{InterfaceChoice, Reason, survey};
 pub use listen::sctp_support;
 pub use readiness::{Interest, Readiness};
+// For the C library and the Open MPI component.
+#[doc(hidden)]
+pub use sys::loan::Loan;
 pub use waker::Waker;
 
 /// The contract with the two driver crates. It is no part of the public API, and may change in

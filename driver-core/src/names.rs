@@ -56,28 +56,35 @@ pub fn own_addresses(
         own.extend(found);
     }
     if let Some((host, loopback)) = stand_in {
-        // Other hosts know the name by an address that this one is not told.
-        let ip = loopback.ip();
-        warn!("{host} is the loopback address {ip} here, so listening on every selected interface");
-        own.insert(0, (Ipv6Addr::UNSPECIFIED, loopback.port()).into());
+        own.insert(0, every_interface(host, loopback.ip(), loopback.port()));
     } else if spans_hosts && own.iter().all(is_loopback) {
         warn!("{address} is a loopback address, where ranks on other hosts cannot reach this one");
     }
     Ok(own)
 }
 
-/// What to listen on so as to dial `address`, which resolves to `remote`. It is empty if the selected
-/// interfaces will do. They leave out loopback, which is reached only from loopback.
-pub fn dialler_addresses(address: &Address, remote: &[SocketAddr]) -> Vec<SocketAddr> {
-    if !remote.iter().all(is_loopback) {
-        return Vec::new();
-    }
-    // Ranks on other hosts know that name by another address, and may have to reach this one too.
-    if address.hosts().any(|(host, _)| is_name(host) && is_this_host(host)) {
-        return vec![(Ipv6Addr::UNSPECIFIED, 0).into()];
-    }
+/// What to listen on so as to dial `remote`. It is empty if the selected interfaces will do. They
+/// leave out loopback, which is reached only from loopback.
+pub fn dialler_addresses(remote: &[SocketAddr]) -> Vec<SocketAddr> {
     let own: [SocketAddr; 2] = [(Ipv4Addr::LOCALHOST, 0).into(), (Ipv6Addr::LOCALHOST, 0).into()];
-    own.into_iter().filter(|own| remote.iter().any(|it| it.is_ipv4() == own.is_ipv4())).collect()
+    let is_needed = |own: &SocketAddr| remote.iter().any(|it| it.is_ipv4() == own.is_ipv4());
+    own.into_iter().filter(|own| remote.iter().all(is_loopback) && is_needed(own)).collect()
+}
+
+/// The same for a rank that joins at `head`, and that the other ranks must reach too.
+pub fn member_addresses(head: &Address, remote: &[SocketAddr]) -> Vec<SocketAddr> {
+    let mut own = dialler_addresses(remote);
+    let stand_in = head.hosts().find(|&(host, _)| is_name(host) && is_this_host(host));
+    if let Some((host, _)) = stand_in.filter(|_| !own.is_empty()) {
+        own.insert(0, every_interface(host, remote[0].ip(), 0));
+    }
+    own
+}
+
+/// Other hosts know the name by an address that this one is not told.
+fn every_interface(host: &str, ip: IpAddr, port: u16) -> SocketAddr {
+    warn!("{host} is the loopback address {ip} here, so listening on every selected interface");
+    (Ipv6Addr::UNSPECIFIED, port).into()
 }
 
 /// Leaves out a family that is turned off, unless nothing would remain.

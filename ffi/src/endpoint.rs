@@ -21,6 +21,8 @@ struct Membership {
     rendezvous: Rendezvous,
     /// What came while it joined.
     early: VecDeque<proto::Event>,
+    /// How many of the sends that the last event ended were those of joining.
+    notes: u64,
 }
 
 #[derive(Debug)]
@@ -58,8 +60,9 @@ impl Driven for Endpoint {
 
 impl Endpoint {
     pub(crate) fn new(driver: Driver, joined: Option<Joined>) -> Endpoint {
-        let membership = joined
-            .map(|it| Box::new(Membership { rendezvous: it.rendezvous, early: it.events.into() }));
+        let membership = joined.map(|it| {
+            Box::new(Membership { rendezvous: it.rendezvous, early: it.events.into(), notes: 0 })
+        });
         let (beacon, failure, is_polled, is_woken, is_dismissed) = Default::default();
         let mailbox = Mailbox::new();
         Endpoint { driver, mailbox, membership, beacon, failure, is_polled, is_woken, is_dismissed }
@@ -105,7 +108,7 @@ impl Endpoint {
     }
 
     fn membership_rest(&self) -> Option<Duration> {
-        let Membership { rendezvous, early } = self.membership.as_deref()?;
+        let Membership { rendezvous, early, .. } = self.membership.as_deref()?;
         let due = if early.is_empty() { rendezvous.deadline()? } else { Time::ZERO };
         Some(due.since(self.driver.now()))
     }
@@ -119,7 +122,7 @@ impl Endpoint {
                 proto::Event::Messages(batch) => self.mailbox.deliver(batch, out),
                 proto::Event::Sent { result: Ok(()), .. }
                     if !self.mailbox.completions.has_sends() => {}
-                event => self.mailbox.report(event, self.driver.transport(), out),
+                event => self.mailbox.report(event, self.notes(), self.driver.transport(), out),
             }
         }
     }
@@ -132,15 +135,22 @@ impl Endpoint {
         }
     }
 
+    fn notes(&self) -> u64 {
+        self.membership.as_ref().map_or(0, |membership| membership.notes)
+    }
+
     /// Says goodbye, and makes the last callbacks. It fails if any operation does meanwhile.
     pub(crate) fn close(mut self, limit: Duration) -> Result {
         let closed = self.driver.close(limit);
         let mut first_failure = None;
-        while let Some(event) = self.driver.poll_event() {
-            if let proto::Event::Sent { result: Err(error), .. }
-            | proto::Event::Done { result: Err(error), .. } = event
-            {
-                first_failure.get_or_insert(error);
+        while let Some(event) = self.next_event() {
+            match event {
+                proto::Event::Sent { range, .. } if range.end - range.start == self.notes() => {}
+                proto::Event::Sent { result: Err(error), .. }
+                | proto::Event::Done { result: Err(error), .. } => {
+                    first_failure.get_or_insert(error);
+                }
+                _ => {}
             }
         }
         self.abandon();
@@ -163,7 +173,10 @@ impl Membership {
             return Some(event);
         }
         let mut event = driver.poll_event();
-        event.iter().for_each(|event| self.rendezvous.observe(event));
+        if let Some(event) = &event {
+            self.notes = self.rendezvous.own_sends(event);
+            self.rendezvous.observe(event);
+        }
         // A send that has ended may have made room for the next of its own.
         let is_sent =
             matches!(event, Some(proto::Event::Sent { .. } | proto::Event::Writable { .. }));

@@ -5,7 +5,6 @@ mod beacon;
 mod completions;
 mod endpoint;
 mod error;
-mod loan;
 mod logger;
 mod mailbox;
 mod pointers;

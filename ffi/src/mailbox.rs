@@ -63,17 +63,18 @@ impl Mailbox {
         self.batches.push(batch);
     }
 
-    /// Any event but messages.
+    /// Any event but messages. Of the sends that it ends, `notes` were not the caller's.
     #[inline(never)]
     pub(crate) fn report(
         &mut self,
         event: proto::Event,
+        notes: u64,
         to: &mut Transport,
         out: &mut Output<Event>,
     ) {
         let event = match event {
             proto::Event::Sent { lane, range, result, .. } => {
-                return self.sent(lane, range, result, out);
+                return self.sent(lane, range, notes, result, out);
             }
             proto::Event::Done { peer, op, result, .. } => {
                 let (cookie, destination) =
@@ -115,12 +116,13 @@ impl Mailbox {
         &mut self,
         lane: Lane,
         range: Range<u64>,
+        notes: u64,
         result: Result<(), OpError>,
         out: &mut Output<Event>,
     ) {
         let done = self.done(self.tokens.peer(lane.peer), result.map(|()| 1));
         let done = Event { lane: lane.index, value: 1, ..done };
-        let mut without_cookie = range.end - range.start;
+        let mut without_cookie = range.end - range.start - notes;
         self.completions.end_sends(lane, range, |receipt| {
             without_cookie -= 1;
             post(&mut self.overflow, Event { cookie: receipt.cookie.0, ..done }, out);

@@ -3,8 +3,8 @@
 use crate::abi::codes::{SCTP_BTL_ERR_TOO_LARGE, SCTP_BTL_ERR_UNSUPPORTED};
 use crate::abi::types::{Event, Options, Status};
 use crate::error::{Error, Result};
-use crate::loan::Loan;
-use std::ffi::{CStr, c_char};
+use sctp_btl_driver::Loan;
+use std::ffi::{CStr, c_char, c_void};
 use std::marker::PhantomData;
 use std::mem::{MaybeUninit, offset_of};
 
@@ -16,6 +16,17 @@ pub(crate) fn null(name: &str) -> Error {
 #[inline]
 pub(crate) fn required<T>(pointer: Option<T>, name: &str) -> Result<T> {
     pointer.ok_or_else(|| null(name))
+}
+
+/// # Safety
+/// As for [`Loan::new`].
+#[inline]
+pub(crate) unsafe fn lend(start: *const c_void, size: usize, name: &str) -> Result<Loan> {
+    // SAFETY: by the contract.
+    unsafe { Loan::new(start.cast(), size) }.ok_or_else(|| match start.is_null() {
+        true => null(name),
+        false => Error::invalid(format_args!("{name} cannot have {size} bytes")),
+    })
 }
 
 /// # Safety
@@ -90,7 +101,7 @@ unsafe impl Growing for Status {
 pub(crate) unsafe fn read<T: Growing>(start: *const T, size: usize) -> Result<T> {
     T::check(size)?;
     // SAFETY: by the contract.
-    let bytes = unsafe { Loan::new(start.cast(), size, T::NAME) }?.bytes();
+    let bytes = unsafe { lend(start.cast(), size, T::NAME) }?.as_static();
     let (known, later) = bytes.split_at(size.min(size_of::<T>()));
     if later.iter().any(|&byte| byte != 0) {
         let why = format!("the {} sets a field of a later release", T::NAME);

@@ -4,10 +4,10 @@ use crate::abi::codes::*;
 use crate::abi::types::{Handle, Options};
 use crate::endpoint::Endpoint;
 use crate::error::{Error, Result};
-use crate::loan::Loan;
 use crate::{pointers, registry};
 use sctp_btl_async::join::{self, Joined};
 use sctp_btl_async::progress::{PATIENCE, Progress};
+use sctp_btl_driver::names;
 use sctp_btl_epoll::settings::Address;
 use sctp_btl_epoll::{Auth, Config, Driver, Name};
 use std::ffi::c_char;
@@ -37,7 +37,11 @@ impl Setup {
         // SAFETY: by the contract.
         let (config, key, listen) = unsafe {
             let listen = (!listen.is_null()).then(|| pointers::text(listen, "listen"));
-            (config(parameters)?, Loan::new(key, key_size, "key")?.bytes(), listen.transpose()?)
+            (
+                config(parameters)?,
+                pointers::lend(key, key_size, "key")?.as_static(),
+                listen.transpose()?,
+            )
         };
         let auth = match (key, flags & SCTP_BTL_NO_KEY != 0) {
             ([], true) => Auth::none(),
@@ -50,8 +54,11 @@ impl Setup {
     }
 
     pub(crate) fn open(self) -> Result<*mut Handle> {
-        let listen = self.listen.as_ref().map(Address::resolve).transpose();
-        let listen = listen.map_err(Error::invalid)?.unwrap_or_default();
+        let mut listen = Vec::new();
+        if let Some(address) = &self.listen {
+            names::resolve_when_known(&self.config, [address]).map_err(Error::invalid)?;
+            listen = names::own_addresses(&self.config, address, false).map_err(Error::invalid)?;
+        }
         start(Driver::bind_to(self.config, self.name, self.auth, &listen)?, None, self.flags)
     }
 

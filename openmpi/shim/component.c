@@ -41,8 +41,8 @@ static bool asked_for(void)
 /* Open MPI calls it for each module. */
 static int finalize(mca_btl_base_module_t *module)
 {
-    opal_progress_unregister(sctp_btl_progress);
-    sctp_btl_stop();
+    opal_progress_unregister(sctp_btl_engine_progress);
+    sctp_btl_engine_stop();
     return OPAL_SUCCESS;
 }
 
@@ -51,8 +51,8 @@ static void fill_common(mca_btl_base_module_t *module, uint32_t flags)
     *module = (mca_btl_base_module_t){
         .btl_component = &mca_btl_sctp_component,
         .btl_flags = flags,
-        .btl_exclusivity = sctp_btl_number("exclusivity"),
-        .btl_latency = sctp_btl_number("latency"),
+        .btl_exclusivity = sctp_btl_engine_number("exclusivity"),
+        .btl_latency = sctp_btl_engine_number("latency"),
         .btl_register_error = sctp_btl_register_error,
         .btl_finalize = finalize,
         .btl_dump = mca_btl_base_dump,
@@ -63,11 +63,11 @@ static void fill_common(mca_btl_base_module_t *module, uint32_t flags)
 
 static mca_btl_base_module_t *fill_messages(mca_btl_base_module_t *module)
 {
-    fill_common(module, MCA_BTL_FLAGS_SEND | (sctp_btl_number("flags") & OPTIONAL_FLAGS));
-    module->btl_bandwidth = sctp_btl_number("bandwidth");
-    module->btl_rdma_pipeline_send_length = sctp_btl_number("rdma_pipeline_send_length");
-    module->btl_rdma_pipeline_frag_size = sctp_btl_number("rdma_pipeline_frag_size");
-    module->btl_min_rdma_pipeline_size = sctp_btl_number("min_rdma_pipeline_size");
+    fill_common(module, MCA_BTL_FLAGS_SEND | (sctp_btl_engine_number("flags") & OPTIONAL_FLAGS));
+    module->btl_bandwidth = sctp_btl_engine_number("bandwidth");
+    module->btl_rdma_pipeline_send_length = sctp_btl_engine_number("rdma_pipeline_send_length");
+    module->btl_rdma_pipeline_frag_size = sctp_btl_engine_number("rdma_pipeline_frag_size");
+    module->btl_min_rdma_pipeline_size = sctp_btl_engine_number("min_rdma_pipeline_size");
     sctp_btl_offer_sends(module);
     mca_btl_base_param_verify(module);
     return module;
@@ -77,11 +77,11 @@ static mca_btl_base_module_t *fill_messages(mca_btl_base_module_t *module)
 static mca_btl_base_module_t *fill_windows(mca_btl_base_module_t *module)
 {
     fill_common(module, MCA_BTL_FLAGS_RDMA | MCA_BTL_FLAGS_ATOMIC_FOPS |
-                            (sctp_btl_number("flags") & MCA_BTL_FLAGS_HETEROGENEOUS_RDMA));
+                            (sctp_btl_engine_number("flags") & MCA_BTL_FLAGS_HETEROGENEOUS_RDMA));
     sctp_btl_offer_atomics(module);
     mca_btl_base_param_verify(module);
     /* Open MPI 5 takes the least of every module's as its limit for a put or get made of sends. */
-    module->btl_max_send_size = sctp_btl_number("max_send_size");
+    module->btl_max_send_size = sctp_btl_engine_number("max_send_size");
     return module;
 }
 
@@ -92,7 +92,7 @@ static mca_btl_base_module_t **init(int *count, bool progress_threads, bool mpi_
     if (NULL == modules) {
         return NULL;
     }
-    sctp_btl_start(OPAL_PROC_MY_NAME.jobid, OPAL_PROC_MY_NAME.vpid,
+    sctp_btl_engine_start(OPAL_PROC_MY_NAME.jobid, OPAL_PROC_MY_NAME.vpid,
                    0 == opal_process_info.my_local_rank);
     modules[(*count)++] = fill_messages(&sctp_btl_messages);
     offer_t offer = sctp_btl_own_offer(mpi_threads);
@@ -105,7 +105,7 @@ static mca_btl_base_module_t **init(int *count, bool progress_threads, bool mpi_
 
 static int register_parameters(void)
 {
-    sctp_btl_list_parameters();
+    sctp_btl_engine_list_parameters();
     sctp_btl_register_counters();
     return OPAL_SUCCESS;
 }

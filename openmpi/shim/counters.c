@@ -9,7 +9,7 @@
 
 static int read_counter(const mca_base_pvar_t *variable, void *value, void *object)
 {
-    *(unsigned long long *) value = sctp_btl_counter(variable->name + strlen("btl_sctp_"));
+    *(unsigned long long *) value = sctp_btl_engine_counter(variable->name + strlen("btl_sctp_"));
     return OPAL_SUCCESS;
 }
 
@@ -25,5 +25,5 @@ static void declare(const char *name, const char *help, bool is_level)
 
 void sctp_btl_register_counters(void)
 {
-    sctp_btl_list_counters(declare);
+    sctp_btl_engine_list_counters(declare);
 }

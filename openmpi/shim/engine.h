@@ -19,35 +19,35 @@ typedef struct {
 } sctp_btl_handle_t;
 
 /* src/lib.rs */
-void sctp_btl_list_parameters(void);
-void sctp_btl_list_counters(void (*declare)(const char *name, const char *help, bool is_level));
-uint64_t sctp_btl_counter(const char *name); /* 0 before the start and after the stop */
-void sctp_btl_start(uint32_t job, uint32_t rank, bool is_first_on_node); /* or ends the job */
-uint64_t sctp_btl_number(const char *parameter);
-const uint8_t *sctp_btl_card(size_t *size);
-void sctp_btl_set_key(const uint8_t *key, size_t size);
-bool sctp_btl_add_peer(const uint8_t *card, size_t size, const char *host, size_t *peer);
-int sctp_btl_progress(void);
-void sctp_btl_stop(void);
+void sctp_btl_engine_list_parameters(void);
+void sctp_btl_engine_list_counters(void (*declare)(const char *name, const char *help, bool is_level));
+uint64_t sctp_btl_engine_counter(const char *name); /* 0 before the start and after the stop */
+void sctp_btl_engine_start(uint32_t job, uint32_t rank, bool is_first_on_node); /* or ends the job */
+uint64_t sctp_btl_engine_number(const char *parameter);
+const uint8_t *sctp_btl_engine_card(size_t *size);
+void sctp_btl_engine_set_key(const uint8_t *key, size_t size);
+bool sctp_btl_engine_add_peer(const uint8_t *card, size_t size, const char *host, size_t *peer);
+int sctp_btl_engine_progress(void);
+void sctp_btl_engine_stop(void);
 
 /* True: it has reached the kernel, and no completion follows. One that `can_wait` may be left for
  * the next progress, to share a write with others. */
-bool sctp_btl_send(size_t peer, uint8_t tag, const void *head, size_t head_size,
+bool sctp_btl_engine_send(size_t peer, uint8_t tag, const void *head, size_t head_size,
                    const void *body, size_t body_size, bool can_wait, sctp_btl_token_t *token);
 /* Sends only what can reach the kernel now. False: nothing was sent. */
-bool sctp_btl_send_now(size_t peer, uint8_t tag, const void *head, size_t head_size,
+bool sctp_btl_engine_send_now(size_t peer, uint8_t tag, const void *head, size_t head_size,
                        const void *body, size_t body_size);
 
-uint64_t sctp_btl_register(void *base, size_t size, bool read, bool write, bool atomic,
+uint64_t sctp_btl_engine_register(void *base, size_t size, bool read, bool write, bool atomic,
                            sctp_btl_handle_t *handle);
-void sctp_btl_deregister(uint64_t region);
-void sctp_btl_put(size_t peer, const sctp_btl_handle_t *handle, uint64_t address,
+void sctp_btl_engine_deregister(uint64_t region);
+void sctp_btl_engine_put(size_t peer, const sctp_btl_handle_t *handle, uint64_t address,
                   const void *from, size_t size, sctp_btl_token_t *token);
-void sctp_btl_get(size_t peer, const sctp_btl_handle_t *handle, uint64_t address, void *into,
+void sctp_btl_engine_get(size_t peer, const sctp_btl_handle_t *handle, uint64_t address, void *into,
                   size_t size, sctp_btl_token_t *token);
-void sctp_btl_fetch_add(size_t peer, const sctp_btl_handle_t *handle, uint64_t address,
+void sctp_btl_engine_fetch_add(size_t peer, const sctp_btl_handle_t *handle, uint64_t address,
                         uint64_t value, sctp_btl_token_t *token);
-void sctp_btl_compare_swap(size_t peer, const sctp_btl_handle_t *handle, uint64_t address,
+void sctp_btl_engine_compare_swap(size_t peer, const sctp_btl_handle_t *handle, uint64_t address,
                            uint64_t expected, uint64_t value, sctp_btl_token_t *token);
 
 #endif

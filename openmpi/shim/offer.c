@@ -8,7 +8,7 @@
 
 offer_t sctp_btl_own_offer(bool mpi_threads)
 {
-    uint64_t flags = sctp_btl_number("flags");
+    uint64_t flags = sctp_btl_engine_number("flags");
     offer_t offer = {.put = !!(flags & MCA_BTL_FLAGS_PUT),
                      .get = !!(flags & MCA_BTL_FLAGS_GET),
                      .atomics = !!(flags & MCA_BTL_FLAGS_ATOMIC_FOPS),

@@ -51,7 +51,7 @@ static handle_t *register_mem(mca_btl_base_module_t *module, endpoint_t *endpoin
     }
     handle_t *handle = malloc(sizeof *handle);
     if (NULL != handle) {
-        handle->region = sctp_btl_register(base, size, flags & MCA_BTL_REG_FLAG_REMOTE_READ,
+        handle->region = sctp_btl_engine_register(base, size, flags & MCA_BTL_REG_FLAG_REMOTE_READ,
                                            flags & MCA_BTL_REG_FLAG_REMOTE_WRITE,
                                            flags & MCA_BTL_REG_FLAG_REMOTE_ATOMIC, &handle->shared);
     }
@@ -60,7 +60,7 @@ static handle_t *register_mem(mca_btl_base_module_t *module, endpoint_t *endpoin
 
 static int deregister_mem(mca_btl_base_module_t *module, handle_t *handle)
 {
-    sctp_btl_deregister(handle->region);
+    sctp_btl_engine_deregister(handle->region);
     free(handle);
     return OPAL_SUCCESS;
 }
@@ -129,7 +129,7 @@ static int put(mca_btl_base_module_t *module, endpoint_t *endpoint, void *local,
         memmove((void *) (uintptr_t) address, from, size);
         complete(&operation->token, true, size);
     } else {
-        sctp_btl_put(peer_at(endpoint), SHARED(handle), address, from, size, &operation->token);
+        sctp_btl_engine_put(peer_at(endpoint), SHARED(handle), address, from, size, &operation->token);
     }
     return OPAL_SUCCESS;
 }
@@ -145,7 +145,7 @@ static int get(mca_btl_base_module_t *module, endpoint_t *endpoint, void *local,
         memmove(into, (void *) (uintptr_t) address, size);
         complete_get(&operation->token, true, size);
     } else {
-        sctp_btl_get(peer_at(endpoint), SHARED(handle), address, into, size, &operation->token);
+        sctp_btl_engine_get(peer_at(endpoint), SHARED(handle), address, into, size, &operation->token);
     }
     return OPAL_SUCCESS;
 }
@@ -166,7 +166,7 @@ static int fetch_op(mca_btl_base_module_t *module, endpoint_t *endpoint, void *l
         uint64_t *word = (uint64_t *) (uintptr_t) address;
         complete_atomic(token, true, __atomic_fetch_add(word, value, __ATOMIC_SEQ_CST));
     } else {
-        sctp_btl_fetch_add(peer_at(endpoint), SHARED(handle), address, value, token);
+        sctp_btl_engine_fetch_add(peer_at(endpoint), SHARED(handle), address, value, token);
     }
     return OPAL_SUCCESS;
 }
@@ -185,7 +185,7 @@ static int compare_swap(mca_btl_base_module_t *module, endpoint_t *endpoint, voi
         uint64_t *word = (uint64_t *) (uintptr_t) address;
         complete_atomic(token, true, __sync_val_compare_and_swap(word, expected, value));
     } else {
-        sctp_btl_compare_swap(peer_at(endpoint), SHARED(handle), address, expected, value, token);
+        sctp_btl_engine_compare_swap(peer_at(endpoint), SHARED(handle), address, expected, value, token);
     }
     return OPAL_SUCCESS;
 }

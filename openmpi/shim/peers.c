@@ -23,7 +23,7 @@ void sctp_btl_introduce(const offer_t *offer)
 {
     session = (struct session){.offer = *offer};
     size_t size;
-    const uint8_t *card = sctp_btl_card(&size);
+    const uint8_t *card = sctp_btl_engine_card(&size);
     sctp_btl_publish(card, size, &session.offer);
 }
 
@@ -32,10 +32,10 @@ static void open_to_peers(void)
     if (!sctp_btl_look_up_key(OPAL_PROC_MY_NAME, &session.key)) {
         sctp_btl_shim_fail("the modex has lost the job key");
     }
-    sctp_btl_set_key(session.key.bytes, sizeof session.key.bytes);
+    sctp_btl_engine_set_key(session.key.bytes, sizeof session.key.bytes);
     session.has_key = true;
     /* Open MPI would poll only once it has chosen us for a peer, but a peer may send first. */
-    opal_progress_register(sctp_btl_progress);
+    opal_progress_register(sctp_btl_engine_progress);
 }
 
 static bool pass_over(opal_process_name_t name, int verbosity, const char *why)
@@ -91,7 +91,7 @@ static bool reaches(const mca_btl_base_module_t *module, opal_process_name_t nam
         require_same_flags(name, &offer);
     }
     bool added = (module != &sctp_btl_windows || sctp_btl_serves_windows(&offer)) &&
-                 shares_key(name) && sctp_btl_add_peer(card, size, offer.host, peer);
+                 shares_key(name) && sctp_btl_engine_add_peer(card, size, offer.host, peer);
     free(card);
     return added;
 }

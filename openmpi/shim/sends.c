@@ -130,7 +130,7 @@ static int send_fragment(mca_btl_base_module_t *module, endpoint_t *endpoint,
     fragment_t *fragment = (fragment_t *) descriptor;
     const mca_btl_base_segment_t *head = &fragment->segments[0], *body = &fragment->segments[1];
     fragment->endpoint = endpoint;
-    if (!sctp_btl_send(peer_of(endpoint), tag, head->seg_addr.pval, head->seg_len,
+    if (!sctp_btl_engine_send(peer_of(endpoint), tag, head->seg_addr.pval, head->seg_len,
                        body->seg_addr.pval, body->seg_len, can_wait(tag), &fragment->token)) {
         return 0;
     }
@@ -149,7 +149,7 @@ static int send_immediate(mca_btl_base_module_t *module, endpoint_t *endpoint,
         if (size > 0) {
             opal_convertor_get_current_pointer(convertor, &data);
         }
-        if (sctp_btl_send_now(peer_of(endpoint), tag, header, header_size, data, size)) {
+        if (sctp_btl_engine_send_now(peer_of(endpoint), tag, header, header_size, data, size)) {
             return OPAL_SUCCESS;
         }
     }
@@ -161,9 +161,9 @@ static int send_immediate(mca_btl_base_module_t *module, endpoint_t *endpoint,
 
 void sctp_btl_offer_sends(mca_btl_base_module_t *module)
 {
-    module->btl_eager_limit = sctp_btl_number("eager_limit");
-    module->btl_rndv_eager_limit = sctp_btl_number("rndv_eager_limit");
-    module->btl_max_send_size = sctp_btl_number("max_send_size");
+    module->btl_eager_limit = sctp_btl_engine_number("eager_limit");
+    module->btl_rndv_eager_limit = sctp_btl_engine_number("rndv_eager_limit");
+    module->btl_max_send_size = sctp_btl_engine_number("max_send_size");
     module->btl_alloc = alloc;
     module->btl_free = release;
     module->btl_prepare_src = prepare_src;

@@ -1,6 +1,7 @@
 //! Hands Open MPI's operations to the transport, and turns its events into upcalls.
 
 use crate::links::Links;
+use crate::memory::Window;
 use crate::peers::{Life, Peer, PeerNumber, Peers};
 use crate::token::Token;
 use crate::work::{LANE, Taken, Work};
@@ -8,8 +9,9 @@ use hashbrown::HashMap;
 use sctp_btl_async::progress::Driven;
 use sctp_btl_epoll::{
     Bytes, Card, Cause, Driver, Epoll, Event, Fault, Name, OpError, OpId, PeerChange, PeerError,
-    RegionId, SendError,
+    PeerId, RegionId, SendError,
 };
+use std::any::Any;
 use std::collections::VecDeque;
 use std::{io, mem};
 
@@ -42,6 +44,8 @@ pub(crate) struct Engine {
     batched: usize,
     upcalls: VecDeque<Upcall>,
     undelivered: usize,
+    /// Those that sent more while nobody made upcalls.
+    paused: Vec<PeerId>,
     /// Something was sent or has happened, so Open MPI has a use for this BTL.
     pub(crate) is_in_use: bool,
     /// Why the job must end.
@@ -60,9 +64,15 @@ impl Driven for Engine {
             self.failure = Some(format!("cannot poll the sockets: {error}"));
         }
         self.batched = 0;
-        while self.undelivered < MOST_UNDELIVERED
+        // The other events must still be taken, or queued sends would wait for the program.
+        let is_unattended = self.undelivered >= MOST_UNDELIVERED;
+        while (is_unattended || self.undelivered < MOST_UNDELIVERED)
             && let Some(event) = self.driver.poll_event()
         {
+            if is_unattended && let Event::Messages(batch) = &event {
+                _ = self.driver.transport().pause(batch.peer());
+                self.paused.push(batch.peer());
+            }
             self.is_in_use = true;
             self.handle(event);
         }
@@ -89,6 +99,7 @@ impl Engine {
             batched: 0,
             upcalls: VecDeque::new(),
             undelivered: 0,
+            paused: Vec::new(),
             is_in_use: false,
             failure: None,
         }
@@ -134,7 +145,11 @@ impl Engine {
     }
 
     pub(crate) fn deregister(&mut self, region: RegionId) {
-        self.driver.transport().deregister(region).expect("each region is deregistered once");
+        let transport = self.driver.transport();
+        let memory: &mut dyn Any =
+            transport.region(region).expect("each region is deregistered once");
+        memory.downcast_mut().into_iter().for_each(Window::revoke);
+        _ = transport.deregister(region);
     }
 
     pub(crate) fn has_upcalls(&self) -> bool {
@@ -147,7 +162,10 @@ impl Engine {
         match next {
             Some(Upcall::Deliver(..)) => self.undelivered -= 1,
             Some(_) => {}
-            None => self.flush(),
+            None => {
+                self.paused.drain(..).for_each(|peer| _ = self.driver.transport().unpause(peer));
+                self.flush();
+            }
         }
         next
     }
@@ -309,6 +327,10 @@ impl Engine {
         self.links.set_cut_off(&self.peers[number], is_cut_off);
         match change {
             PeerChange::Connected { carrier, resumed, .. } => {
+                // It has begun another MPI session.
+                if !resumed && self.peers[number].life == Life::Finalized {
+                    self.peers[number].life = Life::Running;
+                }
                 let again = if resumed { " again" } else { "" };
                 log::info!("peer {name} is connected{again} over {carrier}");
             }

@@ -17,10 +17,11 @@ mod work;
 
 use engine::Engine;
 use log::LevelFilter;
-use memory::{Handle, Loan};
+use memory::{Handle, Window, lend};
 use peers::PeerNumber;
 use progress::{if_started, with_engine};
 use sctp_btl_async::progress::{PATIENCE, Progress};
+use sctp_btl_driver::Loan;
 use sctp_btl_epoll::{Auth, Card, Driver, Name, RegionId, Rights, Wire};
 use std::error::Error;
 use std::ffi::{CStr, c_char, c_int};
@@ -36,12 +37,14 @@ const GOODBYE_LIMIT: Duration = Duration::from_secs(5);
 const LEAST_EAGER_LIMIT: usize = 64;
 
 #[unsafe(no_mangle)]
-extern "C" fn sctp_btl_list_parameters() {
+extern "C" fn sctp_btl_engine_list_parameters() {
     parameters::declare();
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn sctp_btl_list_counters(declare: extern "C" fn(*const c_char, *const c_char, bool)) {
+extern "C" fn sctp_btl_engine_list_counters(
+    declare: extern "C" fn(*const c_char, *const c_char, bool),
+) {
     for counter in counters::list(parameters::interface_names()) {
         let [name, help] = [&counter.name, counter.help].map(shim::c_text);
         declare(name.as_ptr(), help.as_ptr(), counter.is_level);
@@ -49,7 +52,7 @@ extern "C" fn sctp_btl_list_counters(declare: extern "C" fn(*const c_char, *cons
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn sctp_btl_counter(name: *const c_char) -> u64 {
+unsafe extern "C" fn sctp_btl_engine_counter(name: *const c_char) -> u64 {
     // SAFETY: lent for this call.
     let name = unsafe { CStr::from_ptr(name) }.to_string_lossy();
     let all = if_started(|engine| counters::read(engine)).unwrap_or_default();
@@ -86,7 +89,7 @@ fn install(engine: Engine, has_thread: bool) {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn sctp_btl_start(job: u32, rank: u32, is_first_on_node: bool) {
+extern "C" fn sctp_btl_engine_start(job: u32, rank: u32, is_first_on_node: bool) {
     // What binding finds, such as a kernel without SCTP, is true of the whole node.
     logger::set(if is_first_on_node { LevelFilter::Info } else { LevelFilter::Error });
     let driver = bind(Name::new(job, rank)).unwrap_or_else(|error| shim::fail(&error.to_string()));
@@ -95,14 +98,14 @@ extern "C" fn sctp_btl_start(job: u32, rank: u32, is_first_on_node: bool) {
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn sctp_btl_number(parameter: *const c_char) -> u64 {
+unsafe extern "C" fn sctp_btl_engine_number(parameter: *const c_char) -> u64 {
     // SAFETY: the shim passes a literal.
     let parameter = unsafe { CStr::from_ptr(parameter) }.to_string_lossy();
     with_engine(|engine| parameters::number(engine.driver.transport().config(), &parameter))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn sctp_btl_card(size: &mut usize) -> *const u8 {
+extern "C" fn sctp_btl_engine_card(size: &mut usize) -> *const u8 {
     with_engine(|engine| {
         *size = engine.card.len();
         engine.card.as_ptr()
@@ -110,9 +113,9 @@ extern "C" fn sctp_btl_card(size: &mut usize) -> *const u8 {
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn sctp_btl_set_key(key: *const u8, size: usize) {
+unsafe extern "C" fn sctp_btl_engine_set_key(key: *const u8, size: usize) {
     // SAFETY: lent for this call.
-    let auth = Auth::key(unsafe { Loan::new(key, size) }.as_static());
+    let auth = Auth::key(unsafe { lend(key, size) }.as_static());
     let mut engine = progress::replace(None).expect("it comes after the start").into_inner();
     let transport = engine.driver.transport();
     transport.set_auth(auth);
@@ -123,14 +126,14 @@ unsafe extern "C" fn sctp_btl_set_key(key: *const u8, size: usize) {
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn sctp_btl_add_peer(
+unsafe extern "C" fn sctp_btl_engine_add_peer(
     card: *const u8,
     size: usize,
     host: *const c_char,
     peer: &mut PeerNumber,
 ) -> bool {
     // SAFETY: both are lent for this call.
-    let (card, host) = unsafe { (Loan::new(card, size), CStr::from_ptr(host)) };
+    let (card, host) = unsafe { (lend(card, size), CStr::from_ptr(host)) };
     let added = match Card::from_bytes(card.as_static()) {
         Ok(card) => with_engine(|engine| engine.add_peer(&card, host.to_string_lossy().into()))
             .map_err(|why| why.to_string()),
@@ -140,12 +143,12 @@ unsafe extern "C" fn sctp_btl_add_peer(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn sctp_btl_progress() -> c_int {
+extern "C" fn sctp_btl_engine_progress() -> c_int {
     progress::progress().try_into().unwrap_or(c_int::MAX)
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn sctp_btl_stop() {
+extern "C" fn sctp_btl_engine_stop() {
     let Some(mut engine) = progress::replace(None).map(Progress::into_inner) else { return };
     if parameters::is_on(engine.driver.transport().config(), "summary") {
         shim::say(shim::ALWAYS, &counters::summary(&mut engine));
@@ -167,7 +170,7 @@ fn submit(peer: PeerNumber, work: Work, token: Token, can_wait: bool) -> bool {
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn sctp_btl_send(
+unsafe extern "C" fn sctp_btl_engine_send(
     peer: PeerNumber,
     tag: u8,
     head: *const u8,
@@ -178,12 +181,12 @@ unsafe extern "C" fn sctp_btl_send(
     token: Token,
 ) -> bool {
     // SAFETY: lent until the completion.
-    let (head, body) = unsafe { (Loan::new(head, head_size), Loan::new(body, body_size)) };
+    let (head, body) = unsafe { (lend(head, head_size), lend(body, body_size)) };
     submit(peer, Work::Send { tag, head, body }, token, can_wait)
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn sctp_btl_send_now(
+unsafe extern "C" fn sctp_btl_engine_send_now(
     peer: PeerNumber,
     tag: u8,
     head: *const u8,
@@ -192,12 +195,12 @@ unsafe extern "C" fn sctp_btl_send_now(
     body_size: usize,
 ) -> bool {
     // SAFETY: lent for this call, which copies them.
-    let parts = unsafe { [Loan::new(head, head_size), Loan::new(body, body_size)] };
+    let parts = unsafe { [lend(head, head_size), lend(body, body_size)] };
     with_engine(|engine| engine.send_now(peer, tag, &parts.map(Loan::as_static)))
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn sctp_btl_register(
+unsafe extern "C" fn sctp_btl_engine_register(
     base: *mut u8,
     size: usize,
     read: bool,
@@ -209,7 +212,7 @@ unsafe extern "C" fn sctp_btl_register(
         .into_iter()
         .fold(Rights::NONE, |all, (asked, right)| if asked { all | right } else { all });
     // SAFETY: lent until it is deregistered, which Open MPI does after the last operation on it.
-    let memory = Box::new(unsafe { Loan::new(base, size) });
+    let memory = Box::new(Window::new(unsafe { lend(base, size) }));
     let (region, remote) = with_engine(|engine| engine.driver.transport().register(memory, rights));
     // SAFETY: the shim passes room for a handle.
     unsafe { handle.write(Handle::new(remote, base.addr() as u64)) };
@@ -217,13 +220,13 @@ unsafe extern "C" fn sctp_btl_register(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn sctp_btl_deregister(region: u64) {
+extern "C" fn sctp_btl_engine_deregister(region: u64) {
     // ob1 may release a request's registration after the module's end.
     if_started(|engine| engine.deregister(RegionId::from_bits(region)));
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn sctp_btl_put(
+unsafe extern "C" fn sctp_btl_engine_put(
     peer: PeerNumber,
     handle: &Handle,
     address: u64,
@@ -232,12 +235,12 @@ unsafe extern "C" fn sctp_btl_put(
     token: Token,
 ) {
     // SAFETY: lent until the completion.
-    let from = unsafe { Loan::new(from, size) };
+    let from = unsafe { lend(from, size) };
     submit(peer, Work::Put { at: handle.locate(address), from }, token, size <= SMALL_TRANSFER);
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn sctp_btl_get(
+unsafe extern "C" fn sctp_btl_engine_get(
     peer: PeerNumber,
     handle: &Handle,
     address: u64,
@@ -246,12 +249,12 @@ unsafe extern "C" fn sctp_btl_get(
     token: Token,
 ) {
     // SAFETY: lent, for writing, until the completion.
-    let into = unsafe { Loan::new(into, size) };
+    let into = unsafe { lend(into, size) };
     submit(peer, Work::Get { at: handle.locate(address), into }, token, size <= SMALL_TRANSFER);
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn sctp_btl_fetch_add(
+extern "C" fn sctp_btl_engine_fetch_add(
     peer: PeerNumber,
     handle: &Handle,
     address: u64,
@@ -262,7 +265,7 @@ extern "C" fn sctp_btl_fetch_add(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn sctp_btl_compare_swap(
+extern "C" fn sctp_btl_engine_compare_swap(
     peer: PeerNumber,
     handle: &Handle,
     address: u64,

@@ -1,94 +1,82 @@
 //! The program's memory, as the transport sees it.
 
+use sctp_btl_driver::Loan;
 use sctp_btl_epoll::{Memory, Remote};
+use std::cell::OnceCell;
 use std::ops::Range;
-use std::ptr::NonNull;
-use std::slice;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
-/// Bytes that Open MPI lends for the length of an operation or a registration.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Loan {
-    start: NonNull<u8>,
-    len: usize,
+/// # Safety
+/// As for [`Loan::new`]; MPI's rules keep the program off the bytes that an operation is changing.
+#[inline]
+pub(crate) unsafe fn lend(start: *const u8, len: usize) -> Loan {
+    // SAFETY: by the contract. MPI_BOTTOM is null, and lends nothing.
+    unsafe { Loan::new(start, if start.is_null() { 0 } else { len }) }
+        .expect("no object is that long")
 }
 
-// SAFETY: the loan is to the process, not to a thread.
-unsafe impl Send for Loan {}
+/// Registered memory. Open MPI frees it once the peer has said that it is done, which may be before
+/// the transport has heard so: a path that is lost then sends bytes again that the peer will drop.
+#[derive(Debug)]
+pub(crate) struct Window {
+    loan: Loan,
+    is_revoked: bool,
+    /// Stands in for it afterwards. The system gives it pages only as they are touched.
+    zeroes: OnceCell<Vec<u8>>,
+}
 
-impl Loan {
-    /// # Safety
-    /// The bytes stay valid while the transport uses them, and writable if it writes them. MPI's
-    /// rules keep the program off the bytes that an operation is changing.
-    pub(crate) unsafe fn new(start: *const u8, len: usize) -> Loan {
-        let empty = Loan { start: NonNull::dangling(), len: 0 };
-        NonNull::new(start.cast_mut()).map_or(empty, |start| Loan { start, len })
+impl Window {
+    pub(crate) fn new(loan: Loan) -> Window {
+        Window { loan, is_revoked: false, zeroes: OnceCell::new() }
     }
 
-    pub(crate) fn len(self) -> usize {
-        self.len
+    pub(crate) fn revoke(&mut self) {
+        self.is_revoked = true;
     }
 
-    /// The transport drops a send's or a put's bytes before it reports the end of the operation,
-    /// which is when the loan ends.
-    pub(crate) fn as_static(self) -> &'static [u8] {
-        // SAFETY: valid by the contract of `new`.
-        unsafe { slice::from_raw_parts(self.start.as_ptr(), self.len) }
-    }
-
-    fn part(self, range: Range<usize>) -> Loan {
-        assert!(range.start <= range.end && range.end <= self.len, "the transport checks ranges");
-        // SAFETY: in bounds.
-        Loan { start: unsafe { self.start.add(range.start) }, len: range.len() }
-    }
-
-    /// Changes a word with the processor's atomics, as other ranks of this node may do directly.
-    fn update(&mut self, offset: usize, change: impl Fn(u64) -> Option<u64>) -> u64 {
-        let word = self.part(offset..offset + size_of::<u64>()).start.cast::<AtomicU64>().as_ptr();
-        if word.is_aligned() {
-            // SAFETY: in bounds and aligned.
-            let (Ok(found) | Err(found)) = unsafe { &*word }.fetch_update(SeqCst, SeqCst, change);
-            return found;
+    fn present(&self) -> &dyn Memory {
+        if self.is_revoked {
+            self.zeroes.get_or_init(|| vec![0; self.loan.byte_len()])
+        } else {
+            &self.loan
         }
-        // SAFETY: in bounds. Operations through the transport still take turns.
-        unsafe {
-            let found = word.cast::<u64>().read_unaligned();
-            word.cast::<u64>().write_unaligned(change(found).unwrap_or(found));
-            found
+    }
+
+    fn present_mut(&mut self) -> &mut dyn Memory {
+        self.present();
+        match self.zeroes.get_mut() {
+            Some(zeroes) => zeroes,
+            None => &mut self.loan,
         }
     }
 }
 
-/// Other threads and processes use the rest of a window meanwhile, so no slice may cover it all.
-impl Memory for Loan {
+impl Memory for Window {
     fn bytes(&self) -> &[u8] {
-        unreachable!("the transport asks for ranges")
+        self.present().bytes()
     }
 
     fn bytes_mut(&mut self) -> &mut [u8] {
-        unreachable!("the transport asks for ranges")
+        self.present_mut().bytes_mut()
     }
 
     fn byte_len(&self) -> usize {
-        self.len
+        self.loan.byte_len()
     }
 
     fn bytes_at(&self, range: Range<usize>) -> &[u8] {
-        self.part(range).as_static()
+        self.present().bytes_at(range)
     }
 
     fn bytes_at_mut(&mut self, range: Range<usize>) -> &mut [u8] {
-        let part = self.part(range);
-        // SAFETY: valid by the contract of `new`, and these are the bytes of one operation.
-        unsafe { slice::from_raw_parts_mut(part.start.as_ptr(), part.len) }
+        self.present_mut().bytes_at_mut(range)
     }
 
     fn fetch_add(&mut self, offset: usize, value: u64) -> u64 {
-        self.update(offset, |found| Some(found.wrapping_add(value)))
+        self.present_mut().fetch_add(offset, value)
     }
 
     fn compare_swap(&mut self, offset: usize, expected: u64, new: u64) -> u64 {
-        self.update(offset, |found| (found == expected).then_some(new))
+        self.present_mut().compare_swap(offset, expected, new)
     }
 }
 
@@ -108,5 +96,23 @@ impl Handle {
     /// An address below the region gives a huge offset, which the target refuses.
     pub(crate) fn locate(&self, address: u64) -> (Remote, u64) {
         (Remote::from_bytes(self.remote), address.wrapping_sub(u64::from_be_bytes(self.base)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_revoked_window_leaves_the_programs_memory_alone() {
+        let mut bytes = [7u8; 16];
+        // SAFETY: they outlive the window.
+        let mut window = Window::new(unsafe { lend(bytes.as_mut_ptr(), 16) });
+        window.bytes_at_mut(0..1).fill(1);
+        window.revoke();
+        assert_eq!(window.bytes_at(0..2), [0, 0]);
+        window.bytes_at_mut(1..2).fill(2);
+        window.fetch_add(8, 1);
+        assert_eq!([bytes[0], bytes[1], bytes[8]], [1, 7, 7]);
     }
 }

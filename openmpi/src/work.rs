@@ -1,9 +1,7 @@
 //! An operation that Open MPI asked for, and how it is given to the transport.
 
-use crate::memory::Loan;
-use sctp_btl_epoll::{
-    Bytes, Lane, OpId, PeerId, RegionId, Remote, Rights, SendError, Span, Transport,
-};
+use sctp_btl_driver::Loan;
+use sctp_btl_epoll::{Bytes, Lane, Memory, OpId, PeerId, RegionId, Remote, SendError, Transport};
 
 /// ob1 delivers in the order of sending, so a second lane would only make it copy and sort.
 pub(crate) const LANE: u8 = 0;
@@ -31,28 +29,22 @@ impl Work {
     /// About how many bytes it moves, headers included.
     pub(crate) fn size(self) -> usize {
         64 + match self {
-            Work::Send { head, body, .. } => head.len() + body.len(),
-            Work::Put { from: loan, .. } | Work::Get { into: loan, .. } => loan.len(),
+            Work::Send { head, body, .. } => head.byte_len() + body.byte_len(),
+            Work::Put { from: loan, .. } | Work::Get { into: loan, .. } => loan.byte_len(),
             Work::FetchAdd { .. } | Work::CompareSwap { .. } => 0,
         }
     }
 
     pub(crate) fn start(self, transport: &mut Transport, id: PeerId) -> Result<Taken, SendError> {
-        let span = |offset, loan: Loan| [Span::new(offset, loan.len() as u64)];
         let op = match self {
             Work::Send { tag, head, body } => {
                 return send(transport, id.lane(LANE), tag, head.as_static(), body.as_static());
             }
-            Work::Put { at: (remote, offset), from } => {
-                let data = [Bytes::from_static(from.as_static())];
-                transport.put(id, remote, &span(offset, from), &data)
-            }
-            Work::Get { at: (remote, offset), into } => {
-                let (region, _) = transport.register(Box::new(into), Rights::NONE);
-                return transport
-                    .get(id, remote, &span(offset, into), region, &span(0, into))
-                    .map(|op| Taken::OneSided(op, Some(region)))
-                    .inspect_err(|_| _ = transport.deregister(region));
+            Work::Put { at, from } => from.put(transport, id, at),
+            Work::Get { at, into } => {
+                return into
+                    .get(transport, id, at)
+                    .map(|(op, region)| Taken::OneSided(op, Some(region)));
             }
             Work::FetchAdd { at: (remote, offset), value } => {
                 transport.fetch_add(id, remote, offset, value)

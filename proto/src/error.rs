@@ -323,3 +323,15 @@ fn meaning_of(code: i32) -> &'static str {
         _ => "",
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::Fault;
+    use alloc::string::ToString;
+
+    #[test]
+    fn a_system_error_says_what_its_number_means() {
+        assert_eq!(Fault::Os(24).to_string(), "out of file descriptors: system error 24");
+        assert_eq!(Fault::Os(133).to_string(), "system error 133");
+    }
+}

@@ -141,6 +141,7 @@ impl Lobby {
     }
 
     /// Returns the proof of a stranger that wants to serve a peer. It stays here until released.
+    /// The error names a proven stranger whose first sealed record was damaged.
     pub(crate) fn read(
         &mut self,
         id: ConnId,
@@ -148,10 +149,10 @@ impl Lobby {
         input: &mut &[u8],
         shared: &mut Shared,
         out: &mut Out,
-    ) -> Option<Proof> {
+    ) -> Result<Option<Proof>, Name> {
         let (ticket, Visitor::Stranger(greeting)) = &mut *self.visitors[id.0] else {
             *input = &[];
-            return None;
+            return Ok(None);
         };
         let result = greeting.read(stamp, input, shared, out);
         if greeting.progress() >= Progress::Greeted {
@@ -159,10 +160,15 @@ impl Lobby {
         }
         match result {
             Ok(Some(proof)) if proof.is_for(PROBE) => out.close(self.release(id).conn, Exit::Flush),
-            Ok(proof) => return proof,
-            Err(loss) => self.lose(id, loss, shared, out),
+            Ok(proof) => return Ok(proof),
+            Err(loss) => {
+                let is_damaged = matches!(loss.exit, Exit::Refuse(Fault::Damaged));
+                let sender = greeting.claim().filter(|_| is_damaged);
+                self.lose(id, loss, shared, out);
+                return sender.map_or(Ok(None), |(name, _)| Err(name));
+            }
         }
-        None
+        Ok(None)
     }
 
     pub(crate) fn restarted(

@@ -86,6 +86,10 @@ impl Inlet {
         buffer
     }
 
+    pub(crate) fn idle_bytes(&self) -> usize {
+        self.wide.as_ref().map_or(0, BytesMut::len)
+    }
+
     #[cold]
     fn widen(&mut self, config: &Config) {
         let most = usize::try_from(config.memory_limit() / 256).unwrap_or(usize::MAX);

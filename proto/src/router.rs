@@ -397,9 +397,15 @@ impl Router {
     fn read_unproven(&mut self, id: ConnId, owner: Owner, stamp: u32, input: &mut &[u8]) {
         let Router { lobby, probes, shared, out, .. } = self;
         if owner == Owner::Probes {
-            probes.read(id, stamp, input, shared, out);
-        } else if let Some(proof) = lobby.read(id, stamp, input, shared, out) {
-            self.seat(id, proof);
+            return probes.read(id, stamp, input, shared, out);
+        }
+        match lobby.read(id, stamp, input, shared, out) {
+            Ok(proof) => proof.into_iter().for_each(|proof| self.seat(id, proof)),
+            Err(name) => self
+                .peers
+                .find(name)
+                .into_iter()
+                .for_each(|id| self.peers.owner(id).count_rejected_record()),
         }
     }
 

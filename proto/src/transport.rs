@@ -139,7 +139,8 @@ impl Transport {
             receiving: shared.cx.untaken + shared.cx.assembling + store.early_bytes,
             pooled: (store.send_pool.idle_bytes
                 + store.receive_pool.idle_bytes()
-                + shared.plans.idle_bytes()) as u64,
+                + shared.plans.idle_bytes()
+                + self.inlet.idle_bytes()) as u64,
             send_buffers: store.send_pool.buffers(),
             connections: out.links.len(),
             unproven: lobby.strangers(),

@@ -56,6 +56,7 @@ mod commands;
 mod dials;
 mod faults;
 mod field;
+mod logs;
 mod messages;
 mod mixed;
 mod one_sided;

@@ -110,7 +110,7 @@ fn joined<R: Readiness>(common: &Common, args: &Args, head: &Address, rank: u32)
     let plan = Plan::new(args, common.config())?;
     let mut driver = match rank {
         0 => job::listen::<R>(common, head).with_context(|| format!("rank 0 at {head}"))?,
-        _ => job::connect::<R>(common, rank, head)?.0,
+        _ => job::dial::<R>(common, rank, head, names::member_addresses)?.0,
     };
     let head = names::resolve_when_known(common.config(), [head])?.concat();
     let job = join(&mut driver, &head, args.procs)?;

@@ -42,7 +42,10 @@ pub(super) fn run<R: Readiness>(
     let outcome = Rank::new(driver.transport(), cards, plan).and_then(|mut rank| {
         early.into_iter().try_for_each(|event| rank.handle(event, tally))?;
         let outcome = rank.work(driver, tally, report);
-        for paths in rank.connected.values() {
+        for (&peer, paths) in &mut rank.connected {
+            if outcome.is_err() {
+                paths.update(driver.transport(), peer);
+            }
             tally.sealed_links += u64::from(paths.sealed);
             tally.connections += paths.count() as u64;
             tally.rejected_records += paths.rejected_records;

@@ -101,7 +101,8 @@ impl Dialler {
             }
             let Some(held) = &self.held else { break };
             // A message is written only once all of it has come, and a new connection is slow.
-            let brisk = usize::try_from(self.totals.bytes / 4).unwrap_or(usize::MAX).max(FIRST_PIECE);
+            let brisk =
+                usize::try_from(self.totals.bytes / 4).unwrap_or(usize::MAX).max(FIRST_PIECE);
             let piece = held.slice(..held.len().min(self.largest).min(brisk));
             match transport.send_bytes(self.listener.lane(0), DATA, &[], &piece) {
                 Ok(_) => {

@@ -41,7 +41,7 @@ pub struct Joined {
 /// waits up to `peer_timeout` for a name that does not resolve yet.
 ///
 /// Rank 0 listens on `head`. The others listen on the interfaces that `config` selects, or on
-/// loopback if `head` is there.
+/// loopback if `head` is there and is not the host's own name.
 ///
 /// # Errors
 /// The address is malformed or does not resolve, or the driver cannot listen.
@@ -55,7 +55,7 @@ pub fn bind<R: Readiness>(
     let head = names::enabled(&config, names::resolve_when_known(&config, [&address])?.concat());
     let own = match name.rank {
         0 => names::own_addresses(&config, &address, false).map_err(JoinError::OwnAddress)?,
-        _ => names::dialler_addresses(&address, &head),
+        _ => names::member_addresses(&address, &head),
     };
     match Driver::bind_to(config, name, auth, &own) {
         Err(error) if name.rank == 0 && is_in_use(&error) => Err(JoinError::HeadAddress(error)),

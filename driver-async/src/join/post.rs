@@ -2,7 +2,8 @@
 
 use bytes::Bytes;
 use sctp_btl_proto::{Lane, Name, PeerId, SendError, Transport};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 /// The tag of the messages by which processes join. They travel on lane 0.
 pub const TAG: u8 = 255;
@@ -10,8 +11,8 @@ pub const TAG: u8 = 255;
 #[derive(Debug, Default)]
 pub(super) struct Post {
     waiting: BTreeMap<Name, Bytes>,
-    /// The number of the last note that each peer has not acknowledged.
-    unacknowledged: BTreeMap<PeerId, u64>,
+    /// The numbers of the notes that have not ended.
+    unacknowledged: BTreeSet<(PeerId, u64)>,
 }
 
 impl Post {
@@ -25,7 +26,7 @@ impl Post {
         self.waiting.retain(|&name, note| {
             let Some(peer) = transport.peer(name) else { return false };
             match transport.send_bytes(peer.lane(0), TAG, &[], note) {
-                Ok(number) => _ = self.unacknowledged.insert(peer, number),
+                Ok(number) => _ = self.unacknowledged.insert((peer, number)),
                 Err(SendError::WouldBlock) => return true,
                 Err(SendError::PeerClosing) => {}
                 Err(error) => result = Err(error),
@@ -35,9 +36,17 @@ impl Post {
         result
     }
 
+    /// How many of these sends were notes.
+    pub(super) fn count(&self, lane: Lane, sends: &Range<u64>) -> u64 {
+        let notes = self.unacknowledged.range((lane.peer, sends.start)..(lane.peer, sends.end));
+        if lane.index == 0 { notes.count() as u64 } else { 0 }
+    }
+
     pub(super) fn sent(&mut self, lane: Lane, end: u64) {
-        if lane.index == 0 && self.unacknowledged.get(&lane.peer).is_some_and(|&last| last < end) {
-            self.unacknowledged.remove(&lane.peer);
+        while lane.index == 0
+            && let Some(&note) = self.unacknowledged.range((lane.peer, 0)..(lane.peer, end)).next()
+        {
+            self.unacknowledged.remove(&note);
         }
     }
 

@@ -84,6 +84,11 @@ impl Rendezvous {
         Ok(rendezvous)
     }
 
+    /// How many of the sends that `event` ends were its own. Ask before [`observe`](Self::observe).
+    pub fn own_sends(&self, event: &Event) -> u64 {
+        if let Event::Sent { lane, range, .. } = event { self.post.count(*lane, range) } else { 0 }
+    }
+
     /// Notes what an event means for joining.
     pub fn observe(&mut self, event: &Event) {
         match event {

@@ -4,8 +4,8 @@ use super::bond::Bond;
 use super::frame::{Key, Offer, Subject};
 use bytes::Bytes;
 use event_listener::{Event, IntoNotification};
-use sctp_btl_proto::Config;
-use std::collections::VecDeque;
+use sctp_btl_proto::{Config, PeerId};
+use std::collections::{BTreeMap, VecDeque};
 
 /// With less, a few restarts of peers could use up a small `memory_limit`.
 const LEAST_FOR_ORPHANS: u64 = 64 << 20;
@@ -53,6 +53,8 @@ pub(crate) struct Inbox {
     offered: VecDeque<Fetch>,
     /// Bytes of bodies that are being fetched, or have been and are not taken.
     fetched: u64,
+    /// The first of those, by peer.
+    under_way: BTreeMap<PeerId, u64>,
     /// What lives that have ended left unread, as their windows counted it.
     pub(crate) orphaned: u64,
     share: u64,
@@ -60,9 +62,9 @@ pub(crate) struct Inbox {
 
 impl Inbox {
     pub(crate) fn new(config: &Config) -> Inbox {
-        let (arrivals, arrived, offered) = Default::default();
+        let (arrivals, arrived, offered, under_way) = Default::default();
         let share = config.memory_limit() / 4;
-        Inbox { arrivals, arrived, offered, fetched: 0, orphaned: 0, share }
+        Inbox { arrivals, arrived, offered, under_way, fetched: 0, orphaned: 0, share }
     }
 
     pub(crate) fn push(&mut self, arrival: Arrival) {
@@ -76,27 +78,49 @@ impl Inbox {
         Some(arrival)
     }
 
+    /// Ended lives have left so much that no window grows, and senders wait for what is larger.
+    pub(crate) fn is_crowded(&self) -> bool {
+        self.orphaned > self.share / 4
+    }
+
+    /// It takes thousands of lives, each of which leaves its first window unread.
     pub(crate) fn is_overgrown(&self) -> bool {
-        self.orphaned > self.share.max(LEAST_FOR_ORPHANS)
+        self.orphaned > (2 * self.share).max(LEAST_FOR_ORPHANS)
     }
 
     pub(crate) fn offer(&mut self, fetch: Fetch) {
         self.offered.push_back(fetch);
     }
 
-    /// The next offer that there is room for. One is always let in, however large.
+    /// The next offer that there is room for. One is always let in, however large. The peer with
+    /// the most under way may be frozen, so its bytes do not count against the others.
     pub(crate) fn admit(&mut self) -> Option<Fetch> {
-        let Fetch { offer, bond, .. } = self.offered.front()?;
-        let fits = self.fetched == 0 || self.fetched.saturating_add(offer.len) <= self.share;
-        if !fits && bond.end().is_none() {
-            return None;
+        let fits = |fetch: &Fetch, held: u64| {
+            held == 0
+                || held.saturating_add(fetch.offer.len) <= self.share
+                || fetch.bond.end().is_some()
+        };
+        let mut place = 0;
+        if !fits(self.offered.front()?, self.fetched) {
+            let (&busiest, &its_bytes) = self.under_way.iter().max_by_key(|&(_, &bytes)| bytes)?;
+            place = self.offered.iter().position(|fetch| fetch.bond.id != busiest)?;
+            if !fits(&self.offered[place], self.fetched - its_bytes) {
+                return None;
+            }
         }
-        self.fetched += offer.len;
-        self.offered.pop_front()
+        let fetch = self.offered.remove(place)?;
+        self.fetched += fetch.offer.len;
+        *self.under_way.entry(fetch.bond.id).or_default() += fetch.offer.len;
+        Some(fetch)
     }
 
-    /// An admitted offer will not arrive after all.
-    pub(crate) fn abandon(&mut self, fetch: &Fetch) {
-        self.fetched -= fetch.offer.len;
+    /// An admitted offer has arrived, or will not after all.
+    pub(crate) fn end_fetch(&mut self, Fetch { bond, offer, .. }: &Fetch, has_arrived: bool) {
+        let bytes = self.under_way.entry(bond.id).or_default();
+        *bytes -= offer.len;
+        if *bytes == 0 {
+            self.under_way.remove(&bond.id);
+        }
+        self.fetched -= if has_arrived { 0 } else { offer.len };
     }
 }

@@ -308,7 +308,9 @@ impl Life {
             false if intake.inbox.is_overgrown() => return Err(Overrun),
             false => self.receiving.charge(len)?,
         }
-        if let Some(credit) = self.receiving.widen(&mut intake.budget) {
+        if !intake.inbox.is_crowded()
+            && let Some(credit) = self.receiving.widen(&mut intake.budget)
+        {
             self.outlet.post(Frame::Credit(credit));
         }
         Ok(len)

@@ -47,9 +47,9 @@ impl Membership {
         self.subscribers.insert(Subscriber { unread, ..Subscriber::default() })
     }
 
-    /// A new session is a restart for one that is a member already.
-    pub(crate) fn connected(&mut self, name: Name, resumed: bool) {
-        let change = match (self.members.insert(name), resumed) {
+    /// A new life is a restart for one that is a member already.
+    pub(crate) fn connected(&mut self, name: Name, goes_on: bool) {
+        let change = match (self.members.insert(name), goes_on) {
             (true, _) => Change::Joined,
             (false, true) => Change::Resumed,
             (false, false) => Change::Restarted,

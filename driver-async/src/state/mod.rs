@@ -219,6 +219,7 @@ impl State {
             Client::Inbox(fetch) => fetch,
         };
         let Fetch { lane, key, subject, offer, .. } = fetch;
+        self.intake.inbox.end_fetch(&fetch, result.is_ok());
         if let Ok(life) = self.lives.bound(&fetch.bond) {
             if result.is_ok() {
                 life.outlet.post(Frame::Fetched(key));
@@ -234,10 +235,7 @@ impl State {
                 let arrival = Arrival { bond: fetch.bond, item, charged: 0, fetched: offer.len };
                 self.intake.inbox.push(arrival);
             }
-            Err(_) => {
-                self.intake.inbox.abandon(&fetch);
-                self.return_credit(&fetch.bond, 0);
-            }
+            Err(_) => self.return_credit(&fetch.bond, 0),
         }
     }
 
@@ -290,14 +288,14 @@ impl State {
 
     fn changed(&mut self, transport: &mut Transport, id: PeerId, name: Name, change: PeerChange) {
         match change {
-            PeerChange::Connected { resumed, .. } => {
-                if !resumed && self.lives.find(id).is_some_and(|life| life.has_connected) {
-                    self.end_life(transport, id, Error::Ended(name, Cause::Restarted));
-                }
+            PeerChange::Restarted => {
+                self.end_life(transport, id, Error::Ended(name, Cause::Restarted));
+            }
+            PeerChange::Connected { .. } => {
                 let life = self.lives.find_or_begin(transport, id, name);
-                life.has_connected = true;
+                let goes_on = std::mem::replace(&mut life.has_connected, true);
                 life.news.notify(usize::MAX);
-                self.membership.connected(name, resumed);
+                self.membership.connected(name, goes_on);
             }
             PeerChange::Lost(fault) => self.membership.lost(name, fault),
             PeerChange::Closed => {

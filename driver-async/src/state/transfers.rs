@@ -167,7 +167,13 @@ impl Transfers {
                 }
             };
             if transfer.is_queued {
-                self.blocked.entry(transfer.bond.id).or_default().push(index);
+                let blocked = self.blocked.entry(transfer.bond.id).or_default();
+                // A frozen peer gives no room, and dropped futures must not pile up behind it.
+                if blocked.len().is_power_of_two() {
+                    let is_dropped = |index: &mut usize| self.table[*index].check_wanted().is_err();
+                    self.ready.extend(blocked.extract_if(.., is_dropped));
+                }
+                blocked.push(index);
             } else if transfer.in_flight == 0 {
                 let Transfer { work, client, result, .. } = self.table.remove(index);
                 let finished = (client, result.map(|value| Outcome { value, memory: None }));

@@ -1,7 +1,7 @@
 //! Peers that restart, vanish and come back, on the simulator.
 
 use crate::support::{LIMIT, config, next_call, next_stream, pattern};
-use futures::{AsyncReadExt, FutureExt};
+use futures::{AsyncReadExt, FutureExt, StreamExt};
 use sctp_btl_async::proto::Cause;
 use sctp_btl_async::sim::{NodeId, Simulation};
 use sctp_btl_async::{Change, Error, Incoming, Node, Peer};
@@ -49,6 +49,25 @@ fn no_call_reaches_a_later_life_than_its_own() {
         assert_eq!(simulation.run_until(LIMIT, queued), Some(Err(restarted.clone())));
         assert_eq!(simulation.run_until(LIMIT, pinned.call("c")), Some(Err(restarted)));
         assert_eq!(simulation.run_until(LIMIT, peer.call("d")).unwrap().unwrap(), "\x01d");
+    }
+}
+
+#[test]
+fn a_reset_at_any_byte_of_the_first_handshake_is_no_restart() {
+    for (cut, is_from_lower) in (0..700).step_by(3).flat_map(|cut| [(cut, false), (cut, true)]) {
+        let mut simulation = Simulation::new(cut as u64);
+        let [lower, higher] =
+            [(); 2].map(|()| simulation.add_node(config(&[]), async |_| {}).unwrap());
+        let (from, to) = if is_from_lower { (lower, higher) } else { (higher, lower) };
+        simulation.network(|network| network.reset_after(from, to, cut));
+        let (sender, receiver) = (simulation.node(higher), simulation.node(lower));
+        let (peer, mut members) = (sender.add_peer(receiver.card()).unwrap(), sender.members());
+        receiver.add_peer(sender.card()).unwrap();
+        let receipt = simulation.run_until(LIMIT, peer.send(0, 0, "first")).unwrap().unwrap();
+        assert_eq!(simulation.run_until(LIMIT, receipt.delivered()), Some(Ok(())), "cut at {cut}");
+        while let Some(Some((_, change))) = members.next().now_or_never() {
+            assert_ne!(change, Change::Restarted, "cut at {cut}");
+        }
     }
 }
 

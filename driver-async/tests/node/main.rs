@@ -5,5 +5,6 @@ mod join;
 mod lives;
 mod operations;
 mod progress;
+mod room;
 mod support;
 mod threads;

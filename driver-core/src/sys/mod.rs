@@ -1,7 +1,9 @@
-//! The system calls that neither `std` nor `socket2` offers. All of the crate's `unsafe` is here.
+//! The system calls that neither `std` nor `socket2` offers, and memory that C lends.
+//! All of the crate's `unsafe` is here.
 
 pub(crate) mod address;
 pub(crate) mod host;
+pub(crate) mod loan;
 pub(crate) mod sctp;
 pub(crate) mod tcp;
 pub(crate) mod transfer;

@@ -4,9 +4,10 @@ use super::types::{Handle, Peer, Release};
 use crate::completions::{Cookie, Receipt};
 use crate::endpoint::Endpoint;
 use crate::error::Result;
-use crate::loan::Loan;
+use crate::pointers::lend;
 use crate::registry::locked;
-use sctp_btl_epoll::Lane;
+use sctp_btl_driver::Loan;
+use sctp_btl_epoll::{Bytes, Lane};
 use std::ffi::{c_int, c_void};
 
 #[inline(always)]
@@ -33,7 +34,7 @@ pub unsafe extern "C" fn sctp_btl_send(
 ) -> c_int {
     locked(transport, |endpoint| {
         // SAFETY: lent for this call, which copies it.
-        let data = unsafe { Loan::new(data, size, "data") }?.bytes();
+        let data = unsafe { lend(data, size, "data") }?.as_static();
         copy(endpoint, endpoint.lane(peer, lane, tag)?, tag, &[data], Cookie(cookie))
     })
 }
@@ -53,13 +54,12 @@ pub unsafe extern "C" fn sctp_btl_send_parts(
 ) -> c_int {
     locked(transport, |endpoint| {
         // SAFETY: lent for this call, which copies them.
-        let parts =
-            unsafe { [Loan::new(head, head_size, "head")?, Loan::new(body, body_size, "body")?] };
+        let parts = unsafe { [lend(head, head_size, "head")?, lend(body, body_size, "body")?] };
         copy(
             endpoint,
             endpoint.lane(peer, lane, tag)?,
             tag,
-            &parts.map(Loan::bytes),
+            &parts.map(Loan::as_static),
             Cookie(cookie),
         )
     })
@@ -86,10 +86,15 @@ pub unsafe extern "C" fn sctp_btl_send_in_place(
         // SAFETY: the head is lent for this call, and the body and the callback until the release.
         let (head, body, receipt) = unsafe {
             let receipt = Receipt::with_release(Cookie(cookie), release);
-            (Loan::new(head, head_size, "head")?, Loan::new(body, body_size, "body")?, receipt)
+            (lend(head, head_size, "head")?, lend(body, body_size, "body")?, receipt)
         };
         let to = endpoint.lane(peer, lane, tag)?;
-        let number = endpoint.transport().send_bytes(to, tag, head.bytes(), &body.in_place())?;
+        let number = endpoint.transport().send_bytes(
+            to,
+            tag,
+            head.as_static(),
+            &Bytes::from_static(body.as_static()),
+        )?;
         endpoint.mailbox.completions.add_send(to, number, receipt);
         Ok(())
     })

@@ -4,10 +4,10 @@ use super::codes::{SCTP_BTL_ATOMIC, SCTP_BTL_READ, SCTP_BTL_WRITE};
 use super::types::{Handle, Key, Peer, Region};
 use crate::completions::Cookie;
 use crate::error::{Error, Result};
-use crate::loan::Loan;
+use crate::pointers::lend;
 use crate::pointers::required;
 use crate::registry::locked;
-use sctp_btl_epoll::{OpId, PeerId, RegionId, Remote, Rights, Span, Stale, Transport};
+use sctp_btl_epoll::{OpId, PeerId, RegionId, Remote, Rights, Stale, Transport};
 use std::ffi::{c_int, c_void};
 use std::mem::MaybeUninit;
 
@@ -54,7 +54,7 @@ pub unsafe extern "C" fn sctp_btl_register(
         let region = required(region, "the place for the region")?;
         let key = required(key, "the place for the key")?;
         // SAFETY: lent until it is released.
-        let memory = Box::new(unsafe { Loan::new(base, size, "base") }?);
+        let memory = Box::new(unsafe { lend(base, size, "base") }?);
         let (id, remote) = endpoint.transport().register(memory, rights_of(rights)?);
         endpoint.mailbox.completions.regions.insert(id, Cookie(cookie));
         region.write(endpoint.mailbox.tokens.region(id));
@@ -86,8 +86,8 @@ pub unsafe extern "C" fn sctp_btl_put(
 ) -> c_int {
     start(transport, peer, key, cookie, |transport, peer, remote| {
         // SAFETY: lent until it is done.
-        let data = unsafe { Loan::new(data, size, "data") }?.in_place();
-        Ok((transport.put(peer, remote, &[Span::new(offset, size as u64)], &[data])?, None))
+        let data = unsafe { lend(data, size, "data") }?;
+        Ok((data.put(transport, peer, (remote, offset))?, None))
     })
 }
 
@@ -105,11 +105,9 @@ pub unsafe extern "C" fn sctp_btl_get(
 ) -> c_int {
     start(transport, peer, key, cookie, |transport, peer, remote| {
         // SAFETY: lent, for writing, until it is done.
-        let buffer = Box::new(unsafe { Loan::new(buffer, size, "buffer") }?);
-        let (into, _) = transport.register(buffer, Rights::NONE);
-        let [there, here] = [offset, 0].map(|offset| [Span::new(offset, size as u64)]);
-        let op = transport.get(peer, remote, &there, into, &here);
-        Ok((op.inspect_err(|_| _ = transport.deregister(into))?, Some(into)))
+        let buffer = unsafe { lend(buffer, size, "buffer") }?;
+        let (op, into) = buffer.get(transport, peer, (remote, offset))?;
+        Ok((op, Some(into)))
     })
 }
 

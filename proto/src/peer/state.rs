@@ -485,6 +485,10 @@ impl Peer {
         self.rails.iter_mut().for_each(|rail| rail.change_timeout(old, timeout));
     }
 
+    pub(crate) fn count_rejected_record(&mut self) {
+        self.party.counters.rejected_records += 1;
+    }
+
     pub(crate) fn status(&self) -> PeerStatus {
         peer_status(&self.party, &self.profile, &self.rails)
     }

@@ -120,7 +120,7 @@ impl Session {
     /// Starts session `id`. A lane with nothing in doubt keeps its queue, unless that was meant
     /// for the old session alone; any other fails whole, since going on would leave a gap in it.
     pub(crate) fn renew(&mut self, id: u64, party: &mut Party, cx: &mut Context) {
-        self.reset(Cause::Restarted, !(cx.binds_operations && self.id != 0), party, cx);
+        self.reset(Cause::Restarted, !(cx.binds_operations && self.confirmed), party, cx);
         self.id = id;
     }
 

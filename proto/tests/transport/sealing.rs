@@ -50,6 +50,35 @@ fn the_two_settings_and_the_hosts_decide_whether_to_seal() {
 }
 
 #[test]
+fn a_key_is_offered_again_only_if_it_agreed_nothing() {
+    for (encrypt, is_repeated) in [("auto", true), ("always", false)] {
+        let mut net = pair([&[], &[("encrypt", encrypt)]], true);
+        for _ in 0..6 {
+            net.reset_links();
+            net.send(0, 1, SECRET).unwrap();
+            net.run(Duration::from_secs(1));
+        }
+        assert_eq!(net.nodes[1].messages().len(), 6);
+        let header =
+            |write: &Write| Some(parts::Header::decode(write.bytes.first_chunk()?, ByteOrder::Big));
+        let mut hellos: Vec<&[u8]> = (net.writes.iter())
+            .filter_map(|write| {
+                let hello = header(write).filter(|it| it.kind == 16 && it.size < 1000)?;
+                Some(&write.bytes[..16 + hello.size as usize])
+            })
+            .collect();
+        let with_key = hellos.iter().map(|hello| hello.len()).max();
+        hellos.retain(|hello| Some(hello.len()) == with_key);
+        let offers = hellos.len();
+        hellos.iter_mut().for_each(|hello| *hello = &hello[hello.len() - 32..]);
+        hellos.sort_unstable();
+        hellos.dedup();
+        assert!(offers >= 6);
+        assert_eq!(hellos.len() < offers, is_repeated);
+    }
+}
+
+#[test]
 fn always_refuses_a_peer_that_will_not_seal_before_any_data() {
     for other in [&[("encrypt", "never")], VERSION_1] {
         for from in [0, 1] {

@@ -63,7 +63,7 @@ CHECK(busy_receiver)
  * their sender computes. */
 CHECK(overlap)
 {
-    enum { LARGE = 4 * MIB, SMALL = 40000, MESSAGES = 400 };
+    enum { LARGE = 4 * MIB, SMALL = 40000, MESSAGES = 400, UNREAD = 1000 };
     if (0 == rank) {
         uint8_t *large = fill(malloc(LARGE), LARGE, 1), *small = fill(malloc(SMALL), SMALL, 2);
         MPI_Request requests[1 + MESSAGES];
@@ -71,11 +71,20 @@ CHECK(overlap)
             MPI_Isend(i ? small : large, i ? SMALL : LARGE, MPI_BYTE, ranks - 1, 0, WORLD,
                       &requests[i]);
         }
+        raise_flag("posted");
         await_flag("overlapped");
+        for (int i = 0; i < UNREAD; i++) {
+            MPI_Recv(NULL, 0, MPI_BYTE, ranks - 1, 1, WORLD, MPI_STATUS_IGNORE);
+        }
         MPI_Waitall(COUNT(requests), requests, MPI_STATUSES_IGNORE);
         free(large);
         free(small);
     } else if (ranks - 1 == rank) {
+        /* What waits unread at the sender must not stop its thread. */
+        await_flag("posted");
+        for (int i = 0; i < UNREAD; i++) {
+            MPI_Send(NULL, 0, MPI_BYTE, 0, 1, WORLD);
+        }
         for (int i = 0; i <= MESSAGES; i++) {
             expect_pattern(i ? SMALL : LARGE, i ? 2 : 1, 0, 0, WORLD);
         }

@@ -1,43 +1,62 @@
-//! The caller's memory, as the transport sees it.
+//! A C program's memory, as the transport sees it.
 
-use crate::error::{Error, Result};
-use sctp_btl_epoll::{Bytes, Memory};
-use std::ffi::c_void;
+use sctp_btl_proto::{
+    Bytes, Memory, OpId, PeerId, RegionId, Remote, Rights, SendError, Span, Transport,
+};
 use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 /// Bytes that the caller lends for a call, an operation or a registration.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Loan(NonNull<[u8]>);
+pub struct Loan(NonNull<[u8]>);
 
 // SAFETY: the loan is to the transport, on whichever thread turns it.
 unsafe impl Send for Loan {}
 
 impl Loan {
+    /// `None` if no bytes can be there.
+    ///
     /// # Safety
     /// Unless `start` is null, the bytes stay valid while this or any view of it is used, and
-    /// writable if it is written. The caller keeps off those that an operation is moving.
+    /// writable if it is written. The program keeps off those that an operation is moving.
     #[inline]
-    pub(crate) unsafe fn new(start: *const c_void, size: usize, name: &str) -> Result<Loan> {
-        let start = match NonNull::new(start.cast_mut()) {
-            Some(start) if size <= isize::MAX as usize => start.cast(),
-            None if size == 0 => NonNull::dangling(),
-            Some(_) => return Err(Error::invalid(format_args!("{name} cannot have {size} bytes"))),
-            None => return Err(Error::invalid(format_args!("{name} is null"))),
-        };
-        Ok(Loan(NonNull::slice_from_raw_parts(start, size)))
+    pub unsafe fn new(start: *const u8, size: usize) -> Option<Loan> {
+        let start = NonNull::new(start.cast_mut()).or((size == 0).then(NonNull::dangling))?;
+        (size <= isize::MAX as usize).then(|| Loan(NonNull::slice_from_raw_parts(start, size)))
     }
 
+    /// All of it. The transport drops a send's or a put's bytes before it reports their end.
     #[inline]
-    pub(crate) fn bytes(self) -> &'static [u8] {
+    pub fn as_static(self) -> &'static [u8] {
         // SAFETY: by the contract of `new`.
         unsafe { self.0.as_ref() }
     }
 
-    /// The transport drops these before it reports the end of their operation.
-    pub(crate) fn in_place(self) -> Bytes {
-        Bytes::from_static(self.bytes())
+    /// Starts a put of these bytes.
+    pub fn put(
+        self,
+        transport: &mut Transport,
+        peer: PeerId,
+        (to, offset): (Remote, u64),
+    ) -> Result<OpId, SendError> {
+        transport.put(peer, to, &self.span(offset), &[Bytes::from_static(self.as_static())])
+    }
+
+    /// Starts a get into these bytes, through a region that the caller deregisters at its end.
+    pub fn get(
+        self,
+        transport: &mut Transport,
+        peer: PeerId,
+        (from, offset): (Remote, u64),
+    ) -> Result<(OpId, RegionId), SendError> {
+        let (region, _) = transport.register(Box::new(self), Rights::NONE);
+        let op = transport.get(peer, from, &self.span(offset), region, &self.span(0));
+        op.map(|op| (op, region)).inspect_err(|_| _ = transport.deregister(region))
+    }
+
+    fn span(self, offset: u64) -> [Span; 1] {
+        [Span::new(offset, self.0.len() as u64)]
     }
 
     fn slice(self, range: Range<usize>) -> NonNull<[u8]> {
@@ -62,13 +81,14 @@ impl Loan {
     }
 }
 
+/// Other threads and processes use the rest meanwhile, so no slice may cover it all.
 impl Memory for Loan {
     fn bytes(&self) -> &[u8] {
-        Loan::bytes(*self)
+        unreachable!("the transport asks for ranges")
     }
 
     fn bytes_mut(&mut self) -> &mut [u8] {
-        self.bytes_at_mut(0..self.0.len())
+        unreachable!("the transport asks for ranges")
     }
 
     fn byte_len(&self) -> usize {
@@ -76,7 +96,7 @@ impl Memory for Loan {
     }
 
     fn bytes_at(&self, range: Range<usize>) -> &[u8] {
-        Loan(self.slice(range)).bytes()
+        Loan(self.slice(range)).as_static()
     }
 
     fn bytes_at_mut(&mut self, range: Range<usize>) -> &mut [u8] {
