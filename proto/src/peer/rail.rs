@@ -35,6 +35,8 @@ use core::time::Duration;
 /// The session ended, if this is an error.
 pub(crate) type Continues = Result<(), Ending>;
 
+/// After a write this long, a backlog need not wait for the next timer to get its paths.
+const BULK_WRITE: usize = 8 << 10;
 const DOWN: Signal = Signal::Down { verdict: Verdict::Next, routes: 0 };
 
 #[derive(Debug)]
@@ -213,11 +215,14 @@ impl Rail {
         self.search(scope)
     }
 
-    fn open_paths(&mut self, scope: &mut Scope<'_>) {
-        if self.number == 0
+    fn wants_paths(&self, scope: &Scope<'_>) -> bool {
+        self.number == 0
             && self.dialler.is_none()
             && Joiner::is_wanted(&self.paths, &self.session.lanes, scope.shared.now)
-        {
+    }
+
+    fn open_paths(&mut self, scope: &mut Scope<'_>) {
+        if self.wants_paths(scope) {
             self.joiner.get_or_insert_with(|| Joiner::new(scope)).open(
                 &self.paths,
                 self.paths.most(),
@@ -505,6 +510,9 @@ impl Rail {
             return scope.out.links.schedule(id);
         };
         self.paths[index].advance(len, &mut self.session, scope);
+        if len >= BULK_WRITE && self.joiner.is_none() && self.wants_paths(scope) {
+            scope.wake_by(scope.shared.now);
+        }
         self.paths.schedule_those_with_more(&self.session, scope);
     }
 
