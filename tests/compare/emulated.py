@@ -10,6 +10,10 @@ from table import DRIVERS, Samples, at_most, figure, ratio, turns
 
 STYLES = {"one-to-many": "0", "one-to-one": "1"}
 GUEST_SECONDS = 3600
+# The label, the pattern, its size and count, and the factor that gives the unit.
+Work = tuple[str, str, int, int, float, str]
+LATENCY: Work = ("8 B half round trip, blocking", "latency", 8, 500, 0.5, "instr.")
+BULK: Work = ("each MiB of a stream", "bandwidth", 1 << 20, 12, 1e-6, "M instr.")
 # Open MPI 1.6's SCTP component, one-to-one, counted as in `sctp_mpi`.
 ORIGINAL_INSTRUCTIONS = 92_300
 # The clock leaps ahead whenever the guest waits for a page of the host's files.
@@ -40,24 +44,31 @@ def instructions(run: Report, contestant: str) -> float:
     return run["cpu_seconds" if contestant == "bare" else "seconds"] * 1e9 / run["iters"]
 
 
-def beside_bare(work: str, pattern: str, size: int, iters: int, factor: float, unit: str, bound: float,
-                rounds: int) -> list[str]:
-    results = reports({f"{contestant} {style}": sctp_bench(contestant, style, pattern, "--size", size, "--iters", iters)
-                       for style in STYLES for contestant in ("bare", *DRIVERS)}, rounds)
+def beside_bare(work: Work, rounds: int, encrypt: str = "auto") -> list[str]:
+    """A third of the rounds, as the counts barely vary. Sealed, it takes only the default style."""
+    label, pattern, size, iters, factor, unit = work
+    styles, target = (list(STYLES), at_most(1.15)) if encrypt == "auto" else (["one-to-many"], None)
+    options = ("--size", size, "--iters", iters, "--mca", "btl_sctp_encrypt", encrypt)
+    results = reports({f"{contestant} {style}": sctp_bench(contestant, style, pattern, *options)
+                       for style in styles for contestant in ("bare", *DRIVERS)}, math.ceil(rounds / 3))
 
     def counts(contestant: str, style: str) -> Samples:
         return [instructions(run, contestant) * factor for run in results[f"{contestant} {style}"]]
 
-    return [ratio(f"SCTP {style}, {work}", unit, {driver: counts(driver, style) for driver in DRIVERS},
-                  "bare socket", counts("bare", style), at_most(bound)) for style in STYLES]
+    return [ratio(f"SCTP {style}, {label}", unit, {driver: counts(driver, style) for driver in DRIVERS},
+                  "bare socket", counts("bare", style), target) for style in styles]
 
 
 def sctp_latency(rounds: int) -> list[str]:
-    return beside_bare("8 B half round trip, blocking", "latency", 8, 500, 0.5, "instr.", 1.25, rounds)
+    return beside_bare(LATENCY, rounds)
 
 
 def sctp_bulk(rounds: int) -> list[str]:
-    return beside_bare("each MiB of a stream", "bandwidth", 1 << 20, 12, 1e-6, "M instr.", 1.3, rounds)
+    return beside_bare(BULK, rounds)
+
+
+def sealed_sctp(rounds: int) -> list[str]:
+    return [line for work in (LATENCY, BULK) for line in beside_bare(work, rounds, "always")]
 
 
 def sctp_mpi(rounds: int) -> list[str]:
@@ -72,7 +83,7 @@ def sctp_mpi(rounds: int) -> list[str]:
 
 def lanes(rounds: int) -> list[str]:
     results = reports({f"{driver} {carrier}": [PROGRAMS / "two-lanes", driver, carrier, 200]
-                       for driver in DRIVERS for carrier in ("sctp", "tcp")}, rounds, LOSSY_LINK)
+                       for driver in DRIVERS for carrier in ("sctp", "tcp")}, math.ceil(rounds / 3), LOSSY_LINK)
 
     def field(carrier: str, name: str, factor: float) -> dict[str, Samples]:
         return {driver: [run[name] * factor for run in results[f"{driver} {carrier}"]] for driver in DRIVERS}

@@ -54,7 +54,7 @@ def two_links(*rates: int, contestants: tuple[str, ...] = ("messages", "puts", "
 
 CASES = {
     # Packet by packet, the guest's one processor is too slow for 500 Mbit/s, even on a bare socket.
-    "0.2ms": long_link(500, 0.0002, 0.5, "--batch", 8),
+    "0.2ms": long_link(500, 0.0002, 2, "--batch", 8),
     "0.2ms-unbatched": long_link(500, 0.0002, 0.3),
     "20ms": long_link(500, 0.02, 0.8, "--batch", 8),
     "80ms": long_link(100, 0.08, 3),

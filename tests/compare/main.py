@@ -4,24 +4,29 @@ import argparse
 import sys
 import time
 from collections.abc import Callable
-from pathlib import Path
 
+import embedded
 import emulated
 import networks
 import plots
+import sealing
 import table
 import timed
+from table import FEWEST_ROUNDS
 
 Row = Callable[[int], list[str]]
 
 GROUPS: dict[str, list[Row]] = {
-    "timed": [timed.latency, timed.rate, timed.stream, timed.mpi, timed.proto, timed.scale, plots.tcp_plots],
+    "timed": [timed.instructions, timed.latency, timed.rate, timed.stream, timed.mpi, timed.proto, timed.scale, plots.tcp_plots],
+    "sealed": [sealing.sealed_instructions, sealing.sealed_latency, sealing.sealed_rate, sealing.sealed_stream,
+               sealing.sealed_mpi, sealing.sealed_scale, emulated.sealed_sctp],
+    "embedded": [embedded.calls, embedded.c_library],
     "emulated": [emulated.sctp_latency, emulated.sctp_bulk, emulated.sctp_mpi, emulated.lanes, plots.sctp_plots],
     "links": [networks.delay, networks.loss, networks.sctp_delay, networks.two_links, networks.sctp_two_links,
               networks.silent_link, networks.stall, networks.beside_bulk],
 }
 ROWS = {row.__name__.replace("_", "-"): row for rows in GROUPS.values() for row in rows}
-FEWEST_ROUNDS = 9
+SEALED = [*GROUPS["sealed"], *GROUPS["links"]]
 
 
 def main() -> None:
@@ -41,10 +46,7 @@ def main() -> None:
     print(*table.HEADER, sep="\n", flush=True)
     for row in (row for name in options.rows or GROUPS for row in choices[name]):
         start = time.monotonic()
-        lines = row(options.rounds)
-        print("".join(f"{line}\n" for line in lines), end="", flush=True)
-        if options.rounds >= FEWEST_ROUNDS:
-            table.publish(Path("docs/performance.md"), lines)
+        table.publish(table.marked(row(options.rounds), row in SEALED), options.rounds)
         if not sys.stdout.isatty():
             print(f"{row.__name__} took {time.monotonic() - start:.0f} s", file=sys.stderr)
 

@@ -62,7 +62,7 @@ def draw(name: str, title: str, runs: Mapping[str, Result]) -> None:
 
 
 def few(rounds: int) -> int:
-    """Without loss, runs on links barely vary."""
+    """Runs on links are long, and vary far less than those on loopback."""
     return math.ceil(rounds / 3)
 
 
@@ -79,8 +79,8 @@ def delay(rounds: int) -> list[str]:
 
 
 def loss(rounds: int) -> list[str]:
-    return [Runs(f"loss-{percent}", rounds).beside(f"`pipe`, 100 Mbit/s at 20 ms, {percent}% loss", "pipe", "tcp",
-                                                   at_least(1)) for percent in (0.1, 1)]
+    return [Runs(f"loss-{percent}", few(rounds))
+            .beside(f"`pipe`, 100 Mbit/s at 20 ms, {percent}% loss", "pipe", "tcp", at_least(1)) for percent in (0.1, 1)]
 
 
 def sctp_delay(rounds: int) -> list[str]:
@@ -111,7 +111,7 @@ def sctp_two_links(rounds: int) -> list[str]:
 
 
 def silent_link(rounds: int) -> list[str]:
-    runs = Runs("cut", rounds)
+    runs = Runs("cut", few(rounds))
     runs.plot("300 + 300 Mbit/s; one link is silent for 3 s")
     return [line for work, field, unit, most in (("Stall when one of two full links goes silent", "stall_ms", "ms", 100),
                                                  ("Full rate after it is repaired", "repair_s", "s", 2))

@@ -1,13 +1,12 @@
-"""Runs sealed traffic in turns with clear traffic, rustls and quinn, and prints the ratios."""
+"""The rows on one host with `encrypt=always`, beside clear traffic, rustls and quinn."""
 
-import argparse
 from collections.abc import Callable, Mapping
 from functools import partial
 from statistics import median
 
-from programs import PROGRAMS, bench, report
-from table import DRIVERS, HEADER, Samples, at_least, at_most, interleave, ratio, spread
-from timed import MIB, by_driver, scaled
+from programs import PROGRAMS, bench, netpipe, report
+from table import DRIVERS, Samples, at_least, at_most, figure, interleave, ratio
+from timed import MIB, NETPIPE, by_driver, hub, own_instructions, scaled
 
 STREAMED = 1000
 CLEAR = "encrypt=never"
@@ -34,44 +33,47 @@ def at_its_best(name: str, results: Mapping[str, Samples]) -> tuple[str, Samples
                key=lambda entry: median(entry[1]))
 
 
-def latency(rounds: int) -> list[str]:
-    results = interleave(ours("latency", 8, 50_000), rounds)
-    return [ratio("8 B half round trip, sealed", "µs", by_driver(results, "always"),
+def sealed_instructions(_rounds: int) -> list[str]:
+    return [figure("A lone 8 B message, each end", "instr.", own_instructions("--mca", "encrypt", "always"))]
+
+
+def sealed_latency(rounds: int) -> list[str]:
+    results = interleave(ours("latency", 8, 20_000), rounds)
+    return [ratio("8 B half round trip", "µs", by_driver(results, "always"),
                   CLEAR, by_driver(results, "never"), at_most(1.05))]
 
 
-def rate(rounds: int) -> list[str]:
+def sealed_rate(rounds: int) -> list[str]:
     results = scaled(interleave(ours("rate", 8, 10_000_000), rounds), 1e-6)
-    return [ratio("8 B rate, packed, sealed", "M/s", by_driver(results, "always"),
+    return [ratio("8 B rate, packed", "M/s", by_driver(results, "always"),
                   CLEAR, by_driver(results, "never"), at_least(0.85))]
 
 
-def stream(rounds: int) -> list[str]:
+def sealed_stream(rounds: int) -> list[str]:
     results = scaled(interleave({**ours("bandwidth", MIB, STREAMED), **theirs()}, rounds), MIB / 1e9)
-    beside = partial(ratio, "1 MiB sends, sealed", "GB/s", by_driver(results, "always"))
+    beside = partial(ratio, "1 MiB sends", "GB/s", by_driver(results, "always"))
     return [beside(CLEAR, by_driver(results, "never"), at_least(0.75)),
             *(beside(*at_its_best(name, results), target) for name, target in CONTESTANTS.items())]
 
 
-def contestants(rounds: int) -> list[str]:
-    results = scaled(interleave(theirs(), rounds), MIB / 1e9)
-    return [f"| 1 MiB sends | {name}: {spread(samples, ' GB/s')} | | | | |" for name, samples in results.items()]
+def sealed_mpi(rounds: int) -> list[str]:
+    lines = []
+    for label, size, trips, _ in NETPIPE:
+        results = interleave({btl: partial(netpipe, btl, size, trips, "always") for btl in ("tcp", "sctp")}, rounds)
+        lines.append(ratio(f"NetPIPE under mpirun, {label}", "µs", {"epoll": results["sctp"]},
+                           "Open MPI tcp", results["tcp"]))
+    return lines
 
 
-def main() -> None:
-    rows = {row.__name__: row for row in (latency, rate, stream, contestants)}
-    parser = argparse.ArgumentParser(prog="tests/compare/sealed/run", description=__doc__)
-    parser.add_argument("rows", nargs="*", metavar="ROW", default=["latency", "rate", "stream"],
-                        help="latency, rate, stream (default: these three); contestants runs rustls and quinn alone")
-    parser.add_argument("--rounds", type=int, default=9, help="paired runs of each")
-    options = parser.parse_args()
-    if unknown := set(options.rows) - set(rows):
-        parser.error(f"there is no row '{min(unknown)}'; choose from {', '.join(rows)}")
-    if options.rounds < 1:
-        parser.error("--rounds must be at least 1")
-    print(*HEADER, sep="\n", flush=True)
-    for name in options.rows:
-        print(*rows[name](options.rounds), sep="\n", flush=True)
+def sealed_scale(rounds: int) -> list[str]:
+    results = interleave({encrypt: partial(hub, 10_000, encrypt) for encrypt in ("always", "never")}, rounds)
 
+    def field(encrypt: str, name: str) -> Samples:
+        return [run[name] for run in results[encrypt]]
 
-main()
+    return [
+        *(ratio(f"10,000 peers, {work}", "µs", {"epoll": field("always", name)}, CLEAR, field("never", name), target)
+          for work, name, target in (("start-up for each", "start_up_us", at_most(2.5)),
+                                     ("a round trip with each in turn", "all_active_us", None))),
+        figure("10,000 peers, heap for each idle one", "B", {"epoll": field("always", "idle_bytes")}, at_most(3072)),
+    ]

@@ -7,10 +7,9 @@ import re
 import shutil
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from statistics import median
 
 from programs import output
-from table import interleave, number, spread
+from table import FEWEST_ROUNDS, HEADER, at_most, interleave, marked, publish, ratio
 
 Times = dict[str, float]
 Parameters = Mapping[str, object]
@@ -34,7 +33,7 @@ def intel_ping_pong(parameters: Parameters) -> Times:
         raise SystemExit("IMB-P2P is missing; put Intel's MPI Benchmarks, built for this Open MPI, on PATH")
     text = job([program, "PingPong", "-msglog", "16:22", "-iter", 100, "-pause", 0], parameters)
     rows = re.findall(r"^ +(\d+) +\d+ +([\d.]+) ", text, re.MULTILINE)
-    return {f"PingPong, {int(size) >> 10:,} KiB": float(time) for size, time in rows}
+    return {f"Intel's PingPong, {int(size) >> 10:,} KiB": float(time) for size, time in rows[::2]}
 
 
 def small_operations(parameters: Parameters) -> Times:
@@ -46,34 +45,34 @@ def latency(parameters: Parameters) -> Times:
     return {"8 B half round trip": result["half_rtt_ns"] / 1000}
 
 
-# What is measured, and the contestants. The others are divided by the first.
-ROWS: dict[str, tuple[Callable[[Parameters], Times], dict[str, Parameters]]] = {
-    "intel": (intel_ping_pong, {"Stock tcp": STOCK, "Not sealed": CLEAR, "Sealed": SEALED}),
-    "one-sided": (small_operations, {"Stock tcp": STOCK, "Not sealed": CLEAR, "Sealed": SEALED}),
-    "latency": (latency, {"Stock tcp": STOCK, "Not sealed": CLEAR, "Sealed": SEALED}),
-    "thread": (latency, {"No thread": CLEAR, "`progress_thread`": {**CLEAR, "btl_sctp_progress_thread": 1}}),
+# What is measured, what it is held against, our parameters, and the target when it is not sealed.
+ROWS: dict[str, tuple[Callable[[Parameters], Times], tuple[str, Parameters], list[Parameters], float]] = {
+    "intel": (intel_ping_pong, ("stock tcp", STOCK), [CLEAR, SEALED], 1),
+    "one-sided": (small_operations, ("stock tcp", STOCK), [CLEAR, SEALED], 1),
+    "latency": (latency, ("stock tcp", STOCK), [CLEAR, SEALED], 1),
+    "thread": (latency, ("no `progress_thread`", CLEAR), [{**CLEAR, "btl_sctp_progress_thread": 1}], 1.03),
 }
 
 
-def show(row: str, rounds: int) -> None:
-    measure, contestants = ROWS[row]
-    base, *others = interleave({name: partial(measure, it) for name, it in contestants.items()}, rounds).values()
-    print(f"| Work | {' | '.join(contestants)} |\n|---|{'---|' * len(contestants)}")
-    for work in base[0]:
-        ratios = [spread([ours[work] / theirs[work] for ours, theirs in zip(runs, base)], "×") for runs in others]
-        print(f"| {work} | {number(median(run[work] for run in base))} µs | {' | '.join(ratios)} |")
-    print(flush=True)
+def measured(row: str, rounds: int) -> list[str]:
+    measure, (name, base), contestants, bound = ROWS[row]
+    theirs, *others = interleave({str(it): partial(measure, it) for it in (base, *contestants)}, rounds).values()
+    return [line for parameters, ours in zip(contestants, others) for work in theirs[0]
+            for line in marked([ratio(f"MPI on two nodes, {work}", "µs", {"epoll": [run[work] for run in ours]}, name,
+                                      [run[work] for run in theirs], None if parameters is SEALED else at_most(bound))],
+                               parameters is SEALED)]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="tests/compare/mpi", description=__doc__)
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"{', '.join(ROWS)} (default: all)")
-    parser.add_argument("--rounds", type=int, default=9, help="paired runs of each")
+    parser.add_argument("--rounds", type=int, default=FEWEST_ROUNDS, help="paired runs of each")
     options = parser.parse_args()
     if options.rounds < 1 or not set(options.rows) <= set(ROWS):
         parser.error(f"choose at least one round, and rows from {', '.join(ROWS)}")
+    print(*HEADER, sep="\n")
     for row in options.rows or ROWS:
-        show(row, options.rounds)
+        publish(measured(row, options.rounds), options.rounds)
 
 
 main()

@@ -11,7 +11,9 @@ T = TypeVar("T")
 Samples = Sequence[float]
 
 DRIVERS = ("poll", "epoll")
-HEADER = ["| Work | Beside | poll | epoll | Target | Met |", "|---|---|---|---|---|---|"]
+HEADER = ["| Work | Beside | poll | epoll | Target | Met | Sealed |", "|---|---|---|---|---|---|---|"]
+PAGE = Path("docs/performance.md")
+FEWEST_ROUNDS = 9
 
 
 def turns(names: Sequence[str], rounds: int) -> list[str]:
@@ -80,15 +82,23 @@ def ratio(work: str, unit: str, ours: Mapping[str, Samples], peer: str,
     return line(work, f"{peer}: {number(level)} {unit}", cells, ratios, target, "×")
 
 
-def subject(text: str) -> tuple[str, str]:
-    work, beside = text.split("|")[1:3]
-    return work, beside.split(":")[0]
+def marked(lines: Sequence[str], is_sealed: bool) -> list[str]:
+    """Adds the last column."""
+    return [f"{line} {'yes' if is_sealed else 'no'} |" for line in lines]
 
 
-def publish(page: Path, measured: Sequence[str]) -> None:
-    """Replaces the page's lines on the same subjects, and adds the others to its table."""
-    text = page.read_text(encoding="utf-8").splitlines()
+def subject(text: str) -> tuple[str, str, str]:
+    _, work, beside, *_, sealed, _ = text.split("|")
+    return work, beside.split(":")[0], sealed
+
+
+def publish(measured: Sequence[str], rounds: int) -> None:
+    """Prints lines. If there were enough rounds, they replace the page's on the same subjects."""
+    print("".join(f"{line}\n" for line in measured), end="", flush=True)
+    if rounds < FEWEST_ROUNDS:
+        return
+    text = PAGE.read_text(encoding="utf-8").splitlines()
     start = text.index(HEADER[0]) + len(HEADER)
     end = text.index("", start)
     text[start:end] = {subject(entry): entry for entry in [*text[start:end], *measured]}.values()
-    page.write_text("\n".join(text) + "\n", encoding="utf-8")
+    PAGE.write_text("\n".join(text) + "\n", encoding="utf-8")

@@ -2,8 +2,8 @@
 //!
 //!     cargo run --release --manifest-path tests/compare/rpc/Cargo.toml [ROUNDS [ROW]]
 //!
-//! In each round the contestants of a row take turns. It prints, for one echo, the medians of time
-//! and of both processes' processor time, and the medians of each round's ratios to the first.
+//! In each round the contestants of a row take turns. It prints a line of JSON for each row, with
+//! each run's microseconds for one echo: of time, and of both processes' processor time.
 
 mod adapter;
 mod contestants;
@@ -45,27 +45,14 @@ fn main() -> Result<()> {
     }
     let rounds = arguments.first().map_or(Ok(9), |rounds| rounds.parse())?;
     let wanted = |row: &&Row| arguments.get(1).is_none_or(|name| row.name.contains(name));
-    println!("{:16} {:12} {:>10} {:>6} {:>12} {:>6}", "", "", "time, µs", "", "processor", "");
     for row in ROWS.iter().filter(wanted) {
         let round = |_| row.contestants.iter().map(|&it| measure(row, it)).collect();
         let rounds: Vec<Vec<[f64; 2]>> = (0..rounds).map(round).collect::<Result<_>>()?;
-        for (index, contestant) in row.contestants.iter().enumerate() {
-            print!("{:16} {:12}", row.name, format!("{contestant:?}"));
-            for (kind, width) in [(0, 10), (1, 12)] {
-                let own = median(rounds.iter().map(|round| round[index][kind]))?;
-                let ratio = median(rounds.iter().map(|round| round[index][kind] / round[0][kind]))?;
-                print!(" {own:width$.2} {ratio:6.2}");
-            }
-            println!();
-        }
+        let runs = |index: usize| Vec::from_iter(rounds.iter().map(|round| round[index]));
+        let samples = row.contestants.iter().enumerate().map(|(index, it)| (it, runs(index)));
+        println!("{}", serde_json::json!({ "name": row.name, "samples": Vec::from_iter(samples) }));
     }
     Ok(())
-}
-
-fn median(values: impl Iterator<Item = f64>) -> Result<f64> {
-    let mut values: Vec<f64> = values.collect();
-    values.sort_by(f64::total_cmp);
-    values.get(values.len() / 2).copied().context("there was no round")
 }
 
 /// Serves until its standard input ends.
