@@ -2,7 +2,7 @@
 
 use crate::error::Error;
 use crate::incoming::Incoming;
-use crate::join::{self, GOODBYE, JoinError, Rendezvous};
+use crate::join::{self, GOODBYE, JoinError, Rendezvous, Resolved};
 use crate::members::Members;
 use crate::peer::Peer;
 use crate::platform::{Core, Platform};
@@ -15,7 +15,7 @@ use crate::sys;
 use crate::task::Task;
 use crate::time::{self, Sleep};
 use sctp_btl_driver::settings::Address;
-use sctp_btl_driver::{BindError, Driver, Readiness, names};
+use sctp_btl_driver::{BindError, Driver, Readiness};
 use sctp_btl_epoll::Epoll;
 use sctp_btl_proto::{
     Auth, Card, Cause, Config, Memory, Metrics, Name, Rights, SendError, Time, Transport, Wire,
@@ -89,11 +89,11 @@ impl Node {
         // A name may be long in coming, and must not hold up the executor.
         let (address, settings) = (head.parse::<Address>()?, config.clone());
         let (tell, known) = futures_channel::oneshot::channel();
-        let resolve = move || _ = tell.send(names::resolve_when_known(&settings, [&address]));
+        let resolve = move || _ = tell.send(Resolved::new(&settings, name, &address));
         sys::with_signals_blocked(|| thread::Builder::new().spawn(resolve))
             .map_err(BindError::System)?;
-        known.await.expect("the thread answers")?;
-        let (driver, head) = join::bind::<Epoll>(config, name, auth, head)?;
+        let resolved = known.await.expect("the thread answers")?;
+        let (driver, head) = resolved.bind::<Epoll>(config, name, auth)?;
         let node = Node::from_driver(driver)?;
         node.gather_or_close(&head, ranks).await?;
         Ok(node)

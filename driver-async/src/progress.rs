@@ -311,6 +311,8 @@ impl<'a, S: Driven> Guard<'a, S> {
     }
 
     fn follow(mut self, limit: Option<Duration>) -> Guard<'a, S> {
+        // The wait below takes the lock again by itself, so the leader must not sleep on it.
+        self.shared.contend();
         self.tell_sleepers();
         self.locked().followers += 1;
         let (turned, locked) = (&self.shared.turned, self.locked.take().expect("it is held"));

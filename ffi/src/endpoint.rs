@@ -237,6 +237,8 @@ pub(crate) fn poll(
         if let Some(error) = endpoint.failure.take() {
             let why = format_args!("cannot poll the sockets: {error}");
             result = Err(Error::new(SCTP_BTL_ERR_SYSTEM, why));
+            // The system's errors pass. Any other, such as the end of the thread, lasts.
+            endpoint.failure = error.raw_os_error().is_none().then_some(error);
         }
     }
     if endpoint.beacon.is_some() {

@@ -51,15 +51,35 @@ pub fn bind<R: Readiness>(
     auth: Auth,
     head: &str,
 ) -> Result<(Driver<R>, Vec<SocketAddr>), JoinError> {
-    let address: Address = head.parse()?;
-    let head = names::enabled(&config, names::resolve_when_known(&config, [&address])?.concat());
-    let own = match name.rank {
-        0 => names::own_addresses(&config, &address, false).map_err(JoinError::OwnAddress)?,
-        _ => names::member_addresses(&address, &head),
-    };
-    match Driver::bind_to(config, name, auth, &own) {
-        Err(error) if name.rank == 0 && is_in_use(&error) => Err(JoinError::HeadAddress(error)),
-        driver => Ok((driver?, head)),
+    Resolved::new(&config, name, &head.parse()?)?.bind(config, name, auth)
+}
+
+/// All that joining asks of the name service.
+pub(crate) struct Resolved {
+    head: Vec<SocketAddr>,
+    own: Vec<SocketAddr>,
+}
+
+impl Resolved {
+    pub(crate) fn new(config: &Config, name: Name, head: &Address) -> Result<Resolved, JoinError> {
+        let found = names::enabled(config, names::resolve_when_known(config, [head])?.concat());
+        let own = match name.rank {
+            0 => names::own_addresses(config, head, false).map_err(JoinError::OwnAddress)?,
+            _ => names::member_addresses(head, &found),
+        };
+        Ok(Resolved { head: found, own })
+    }
+
+    pub(crate) fn bind<R: Readiness>(
+        self,
+        config: Config,
+        name: Name,
+        auth: Auth,
+    ) -> Result<(Driver<R>, Vec<SocketAddr>), JoinError> {
+        match Driver::bind_to(config, name, auth, &self.own) {
+            Err(error) if name.rank == 0 && is_in_use(&error) => Err(JoinError::HeadAddress(error)),
+            driver => Ok((driver?, self.head)),
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 use sctp_btl_async::progress::{Driven, PATIENCE, Progress};
 use sctp_btl_driver::{Driver, Readiness};
 use sctp_btl_proto::{Auth, Config, Event, Name, PeerId, Rights, Span};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
@@ -76,6 +77,35 @@ fn a_send_is_carried_out_by_whoever_sleeps<R: Readiness>() {
         sender.lock().0.transport().close(now);
     });
     assert!(sender.into_inner().0.transport().is_closed());
+}
+
+#[test]
+fn a_follower_gets_the_lock_while_the_leader_waits_on() {
+    let [(sender, peer), (waiter, _)] = pair::<sctp_btl_epoll::Epoll>([Some(PATIENCE), None]);
+    let send = || sender.lock().0.transport().send(peer.lane(0), 1, &[b"wake"]).unwrap();
+    let (has_returned, pause) = (AtomicBool::new(false), Duration::from_millis(100));
+    send();
+    wait_for(&waiter, |event| matches!(event, Event::Messages(_)));
+    thread::scope(|scope| {
+        // With an event left, a wait lets go of the lock although nobody has wanted it yet.
+        let mut leader = waiter.lock();
+        let (region, _) = leader.0.transport().register(Box::new(vec![0]), Rights::NONE);
+        leader.0.transport().deregister(region).unwrap();
+        scope.spawn(|| {
+            thread::sleep(pause);
+            let _follower = waiter.lock().wait(Some(10 * pause));
+            has_returned.store(true, SeqCst);
+        });
+        scope.spawn(|| (thread::sleep(2 * pause), send()));
+        for waits in 0.. {
+            assert!(waits < 100, "the follower never came back");
+            leader = leader.wait(Some(5 * pause));
+            while leader.0.poll_event().is_some() {}
+            if has_returned.load(SeqCst) {
+                break;
+            }
+        }
+    });
 }
 
 #[test]

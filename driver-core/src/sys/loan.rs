@@ -82,6 +82,7 @@ impl Loan {
 }
 
 /// Other threads and processes use the rest meanwhile, so no slice may cover it all.
+#[doc(hidden)]
 impl Memory for Loan {
     fn bytes(&self) -> &[u8] {
         unreachable!("the transport asks for ranges")
