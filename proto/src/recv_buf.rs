@@ -76,7 +76,7 @@ impl Inlet {
     #[inline(always)]
     fn reclaim(&mut self, len: usize, pool: &mut ReceivePool) -> BytesMut {
         match self.last.take().map(Bytes::try_into_mut) {
-            Some(Ok(buffer)) if !self.is_crowded => return buffer,
+            Some(Ok(buffer)) if !self.is_crowded || !pool.keeps(len) => return buffer,
             Some(Ok(buffer)) => pool.give(buffer.freeze()),
             Some(Err(pinned)) => pool.give(pinned),
             None => {}

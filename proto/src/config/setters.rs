@@ -3,7 +3,7 @@
 use super::error::ConfigError;
 use super::store::Config;
 use super::table::Key;
-use super::typed::{CarrierChoice, Wire};
+use super::typed::{CarrierChoice, Encrypt, Wire};
 use super::value::NO_NUMBER;
 use alloc::string::ToString;
 use core::time::Duration;
@@ -34,6 +34,8 @@ setters! {
     set_if_11 if_11 If11: bool => u64::from;
     set_carrier carrier Carrier: CarrierChoice => |choice| choice as u64;
     set_wire wire Wire: Wire => |wire| wire as u64;
+    set_encrypt encrypt Encrypt: Encrypt => |choice| choice as u64;
+    set_paths paths Paths: usize => size;
     set_port_min port_min PortMin: u16 => u64::from;
     set_port_range port_range PortRange: u16 => u64::from;
     set_sndbuf sndbuf Sndbuf: usize => size;

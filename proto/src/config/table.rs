@@ -94,7 +94,8 @@ parameters! {
         "How many one-to-many associations may get a descriptor of their own. With auto it is \
          half the descriptor limit; 0 keeps all on one socket.";
     EndpointCache "endpoint_cache" = "64k", Kind::Size(64, 16 * M),
-        "How far one read goes ahead. More takes fewer system calls for small messages.";
+        "How far one read goes ahead; 16 times as far for sealed bulk. More takes fewer \
+         system calls for small messages.";
     EagerLimit "eager_limit" = "64k", Kind::Size(0, G),
         "Messages up to this size are copied when sent; larger ones go in place.";
     MaxSendSize "max_send_size" = "128k", Kind::Size(64, G),

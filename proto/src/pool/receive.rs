@@ -79,6 +79,10 @@ impl ReceivePool {
         bytes
     }
 
+    pub(crate) fn keeps(&self, len: usize) -> bool {
+        class_of(len, self.limit).is_some()
+    }
+
     /// A pool that overflows forgets what it lent, so a small one is crowded at half its limit.
     pub(crate) fn is_crowded(&self, len: usize) -> bool {
         class_of(len, self.limit).is_none_or(|(class, size)| {

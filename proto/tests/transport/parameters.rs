@@ -1,7 +1,7 @@
 //! The effect of each parameter that the core acts on; `addresses` has those of the rails.
 
 use crate::net::{CARRIERS, Net, pattern};
-use sctp_btl_proto::io::{Action, Input, Link, Socket};
+use sctp_btl_proto::io::{Action, AssocId, Input, Link, Origin, Socket};
 use sctp_btl_proto::*;
 use std::time::Duration;
 
@@ -92,6 +92,17 @@ fn endpoint_cache_is_the_read_ahead() {
         net.nodes[0].recv_buf(Socket::Shared).unwrap().slices().map(|slice| slice.len()),
         [0, 3000]
     );
+}
+
+#[test]
+fn a_read_buffer_too_large_for_the_pool_is_used_again() {
+    let mut net = Net::new(1, &[("endpoint_cache", "1m"), ("memory_limit", "4m")]);
+    for read in 0..3 {
+        let mut buffers = net.nodes[0].recv_buf(Socket::Shared).unwrap();
+        let mark = buffers.slices()[1].last_mut().unwrap();
+        assert_eq!(std::mem::replace(mark, read + 1), read);
+        buffers.filled(Time::ZERO, Origin::record(Link::Shared(AssocId(1)), 0), 1);
+    }
 }
 
 #[test]

@@ -138,6 +138,7 @@ fn typed_setters_agree_with_text() {
     typed.set_peel_off(None).unwrap().set_free_list_max(Some(9)).unwrap().set_if_11(true).unwrap();
     typed.set_window(1 << 20).unwrap().set_disable_family(Some(6)).unwrap();
     typed.set_dial_timeout(Duration::from_micros(1500)).unwrap();
+    typed.set_encrypt(Encrypt::Always).unwrap().set_paths(3).unwrap();
     let text = [
         ("carrier", "tcp"),
         ("wire", "classic"),
@@ -147,6 +148,8 @@ fn typed_setters_agree_with_text() {
         ("window", "1m"),
         ("disable_family", "6"),
         ("dial_timeout", "2ms"),
+        ("encrypt", "always"),
+        ("paths", "3"),
     ];
     assert_eq!(
         typed.set_lanes(257).unwrap_err(),
