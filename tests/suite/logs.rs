@@ -14,7 +14,7 @@ fn endless_copy(network: &Network, setup: &Setup, address: &str) -> [Running; 2]
     })
 }
 
-cases!(a_link_that_is_lost_and_regained_is_one_warning_each: tcp_epoll, sctp_one_to_one_poll);
+cases!(a_link_that_is_lost_and_regained_is_one_warning_each: tcp_epoll, sctp_one_to_one_poll, sctp_one_to_many_epoll);
 fn a_link_that_is_lost_and_regained_is_one_warning_each(setup: &Setup) {
     let network = Network::new(setup);
     network.shape("tbf rate 4mbit burst 8k latency 50ms");

@@ -30,7 +30,7 @@ fn the_source_address_comes_from_routing(setup: &Setup) {
     assert_pipe([&a, &b], setup, ["10.2.0.2:7000"; 2], |launch| launch);
 }
 
-cases!(a_copy_goes_on_from_a_new_address: tcp_epoll, sctp_one_to_one_poll);
+cases!(a_copy_goes_on_from_a_new_address: tcp_epoll, sctp_one_to_one_poll, sctp_one_to_many_epoll);
 fn a_copy_goes_on_from_a_new_address(setup: &Setup) {
     let ([a, b], data) = (neighbours(|_| ()), pattern::bytes(0, 400_000));
     let setup = &setup.with("peer_timeout", "20s");
@@ -59,7 +59,7 @@ fn a_black_hole_for_large_packets_ends_in_an_error_that_names_it(setup: &Setup) 
     listener.exits(1);
 }
 
-cases!(a_large_put_reaches_a_peer_behind_a_gateway: tcp_epoll, sctp_one_to_one_poll);
+cases!(a_large_put_reaches_a_peer_behind_a_gateway: tcp_epoll, sctp_one_to_one_poll, sctp_one_to_many_epoll);
 fn a_large_put_reaches_a_peer_behind_a_gateway(setup: &Setup) {
     const LEN: u64 = 4 << 20;
     let [inside, outside, gateway] = routed(|_| ());
