@@ -235,7 +235,7 @@ pub(crate) fn poll(
     if out.len() == 0 {
         endpoint.is_woken = endpoint.is_dismissed;
         if let Some(error) = endpoint.failure.take() {
-            let why = format_args!("cannot poll the sockets: {error}");
+            let why = format!("cannot poll the sockets: {error}");
             result = Err(Error::new(SCTP_BTL_ERR_SYSTEM, why));
             // The system's errors pass. Any other, such as the end of the thread, lasts.
             endpoint.failure = error.raw_os_error().is_none().then_some(error);

@@ -165,7 +165,7 @@ impl RecvBuf<'_> {
         }
         let Inlet { spare, last, is_crowded, wide, .. } = &mut *self.inlet;
         let (input, source) = match wide {
-            Some(wide) if self.is_sealed => (&wide[..len], Source::UNPINNED),
+            Some(wide) if self.is_sealed => (&wide[..len], Source::unpinned()),
             _ => {
                 let bytes =
                     &*last.insert(spare.take().expect("it was taken for this read").freeze());

@@ -23,12 +23,12 @@ pub(crate) struct Source<'a> {
     pub(crate) least_pinned: usize,
 }
 
-impl Source<'_> {
+impl Source<'static> {
     /// For bytes that every batch must copy.
-    pub(crate) const UNPINNED: Source<'static> = {
+    pub(crate) fn unpinned() -> Self {
         static NONE: Bytes = Bytes::new();
         Source { bytes: &NONE, least_pinned: usize::MAX }
-    };
+    }
 }
 
 /// One lane, with all that its frames can affect.
@@ -91,7 +91,7 @@ impl Receiver<'_> {
             && let Some(bytes) =
                 early.next(self.lanes[self.slot].inbound.received, &mut self.cx.store)
         {
-            result = self.receive(bytes, Source::UNPINNED);
+            result = self.receive(bytes, Source::unpinned());
         }
         self.lanes[self.slot].early = Some(early);
         result
