@@ -220,8 +220,8 @@ impl Driver<'_> {
             let stamp = if self.kernel.sockets()[end].is_stream() { 0 } else { stamp };
             return self.read_bytes(end, Origin::record(link, stamp));
         }
-        if self.kernel.net.dice.chance(0.5) {
-            // A real driver learns that it read a notification only after the read.
+        if self.kernel.net.dice.chance(0.5) && !self.kernel.sockets()[end].is_stream() {
+            // A real driver learns that it read a notification of SCTP's only after the read.
             if let Ok(mut buffer) = self.process.transport.recv_buf(link.socket()) {
                 buffer
                     .slices()

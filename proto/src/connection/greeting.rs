@@ -168,6 +168,12 @@ impl Greeting {
         matches!(self.exchange, Exchange::Classic(_))
     }
 
+    /// Whether the other side will send on it as soon as it reads what we have said. To drop it
+    /// then loses those messages.
+    pub(crate) fn is_binding(&self) -> bool {
+        matches!(self.exchange, Exchange::Classic(_))
+    }
+
     /// Who the other side says it is, and the rail that it names.
     pub(crate) fn claim(&self) -> Option<(Name, Option<u8>)> {
         match &self.exchange {

@@ -331,6 +331,10 @@ impl Links {
         }
     }
 
+    pub(crate) fn is_shared_stopped(&self) -> bool {
+        self.shared_is_stopped
+    }
+
     pub(crate) fn debts(&self) -> impl Iterator<Item = (ConnId, Debt)> {
         self.iter().map(|(id, entry)| (id, entry.debt))
     }

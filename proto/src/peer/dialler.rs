@@ -46,6 +46,13 @@ impl Dial {
 
     /// Whether dialling `route` would only meet the same process again, over no better carrier.
     fn covers(&self, route: &Route) -> bool {
+        if self.greeting.is_binding() {
+            // It must not get a second, and it listens on one port at all its addresses.
+            return route
+                .remote
+                .iter()
+                .any(|to| self.reached.iter().any(|it| it.port() == to.port()));
+        }
         (self.route.carrier.is_sctp() || !route.carrier.is_sctp())
             && route.remote.iter().any(|address| self.reached.contains(address))
     }
@@ -155,7 +162,13 @@ impl Dialler {
             self.dials.iter_mut().find(|dial| dial.deadline.is_some_and(|at| at <= now))
         {
             dial.deadline = None;
-            if !dial.is_up() {
+            if !dial.is_up()
+                && dial.route.carrier == Carrier::SctpOneToMany
+                && scope.out.links.is_shared_stopped()
+            {
+                // The kernel's word that it is up may wait behind messages that we do not read.
+                dial.deadline = Some(now + scope.shared.config.dial_timeout());
+            } else if !dial.is_up() {
                 let id = dial.greeting.conn.id;
                 self.lose(id, Loss::abort(Fault::TimedOut), scope);
             } else {
