@@ -1,12 +1,19 @@
 # shellcheck shell=bash
 # Installs missing Debian packages, for the scripts that source this.
 
+packages_lock=$(realpath "${BASH_SOURCE[0]}")
+
 as_root() {
     if ((EUID == 0)); then "$@"; else command -v sudo >/dev/null && sudo "$@"; fi
 }
 
 # need WHAT:PACKAGE... installs each package whose WHAT, a command or an absolute path, is missing.
 need() {
+    # Stages run side by side, and neither may use what the other has half installed.
+    { flock 9 && install_missing "$@" 9<&-; } 9<"$packages_lock"
+}
+
+install_missing() {
     local item missing=()
     for item; do
         [[ $item == /* && -e ${item%:*} ]] || command -v "${item%:*}" >/dev/null || missing+=("${item#*:}")
