@@ -47,10 +47,11 @@ def latency(parameters: Parameters) -> Times:
 
 # What is measured, what it is held against, our parameters, and the target when it is not sealed.
 ROWS: dict[str, tuple[Callable[[Parameters], Times], tuple[str, Parameters], list[Parameters], float]] = {
-    "intel": (intel_ping_pong, ("stock tcp", STOCK), [CLEAR, SEALED], 1),
     "one-sided": (small_operations, ("stock tcp", STOCK), [CLEAR, SEALED], 1),
     "latency": (latency, ("stock tcp", STOCK), [CLEAR, SEALED], 1),
     "thread": (latency, ("no `progress_thread`", CLEAR), [{**CLEAR, "btl_sctp_progress_thread": 1}], 1.03),
+    # Last, as it stops the run where the benchmarks are not installed.
+    "intel": (intel_ping_pong, ("stock tcp", STOCK), [CLEAR, SEALED], 1),
 }
 
 
