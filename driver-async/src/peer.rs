@@ -11,6 +11,7 @@ use crate::state::life::{Reply, Sent};
 use crate::state::lives::Lives;
 use crate::state::transfers::{self, Outcome, Work};
 use crate::stream::Stream;
+use crate::sys::receive_buffer;
 use bytes::Bytes;
 use sctp_btl_proto::{Memory, Name, OpError, Remote, Rights, SendError, Span, Transport};
 use std::time::Duration;
@@ -164,8 +165,7 @@ impl Peer {
         mut buffer: Vec<u8>,
     ) -> Result<Bytes, Error> {
         if buffer.capacity() < len as usize {
-            // The system zeroes fresh pages only as they are touched.
-            buffer = vec![0; len as usize];
+            buffer = receive_buffer(len as usize);
         }
         buffer.resize(len as usize, 0);
         match self.get_into(remote, 0, buffer).await {
@@ -207,7 +207,7 @@ impl Peer {
     /// The peer refused, its life ended, or the span is over `max_message_size`.
     pub async fn get(&self, key: Remote, span: Span) -> Result<Bytes, Error> {
         self.check_size(span.len)?;
-        self.get_into(key, span.offset, vec![0u8; span.len as usize]).await.map(Bytes::from)
+        self.get_into(key, span.offset, receive_buffer(span.len as usize)).await.map(Bytes::from)
     }
 
     /// Fills `buffer`, of any size, from `offset` of the peer's region. If the future is dropped,

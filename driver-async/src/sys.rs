@@ -48,6 +48,20 @@ pub(crate) fn watch(fd: RawFd, read: bool, write: bool) -> libc::pollfd {
     libc::pollfd { fd, events, revents: 0 }
 }
 
+/// Zeroes, which the system writes only as each page is touched. A large body would spend longer
+/// on those faults than on the network, so it asks for huge pages.
+pub(crate) fn receive_buffer(len: usize) -> Vec<u8> {
+    const HUGE_PAGE: usize = 2 << 20;
+    let mut buffer = vec![0u8; len];
+    let skipped = buffer.as_ptr().align_offset(HUGE_PAGE).min(len);
+    let pages = &mut buffer[skipped..][..(len - skipped) / HUGE_PAGE * HUGE_PAGE];
+    if !pages.is_empty() {
+        // SAFETY: the range lies within the buffer, and this advice leaves its bytes as they are.
+        unsafe { libc::madvise(pages.as_mut_ptr().cast(), pages.len(), libc::MADV_HUGEPAGE) };
+    }
+    buffer
+}
+
 /// A thread that `spawn` starts takes none of the program's signals.
 pub(crate) fn with_signals_blocked<T>(spawn: impl FnOnce() -> T) -> T {
     let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());

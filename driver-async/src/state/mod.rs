@@ -16,6 +16,7 @@ mod window;
 
 use crate::error::Error;
 use crate::join::Rendezvous;
+use crate::sys::receive_buffer;
 use bond::{Bond, Stall};
 use bytes::Bytes;
 use frame::Frame;
@@ -207,7 +208,7 @@ impl State {
         if let Err(error) = fetch.bond.check() {
             return self.finish((Client::Inbox(fetch), Err(error)));
         }
-        let buffer = Box::new(vec![0u8; fetch.offer.len as usize]);
+        let buffer = Box::new(receive_buffer(fetch.offer.len as usize));
         let work = Work::Get(transport.register(buffer, Rights::NONE).0);
         let at = (fetch.offer.remote, Span::new(0, fetch.offer.len));
         self.transfers.start(fetch.bond.clone(), at, work, Client::Inbox(fetch));
