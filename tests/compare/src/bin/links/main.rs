@@ -81,7 +81,8 @@ fn watch(options: &Options, network: &mut Network, meter: &Meter) -> Result<Valu
     let timeline = (0..TIMELINE_POINTS).map(|index| began + step * index);
     let mut report = json!({
         "mbit": trace.steady_mbit(steady..cut),
-        "first_byte_ms": millis(first - began),
+        // With no delay on the link, a contestant's threads can deliver before this one runs again.
+        "first_byte_ms": millis(first.saturating_sub(began)),
         "idle_processors": idle / span,
         "link_mbit": sent.iter().map(|&bytes| bytes as f64 * 8e-6 / span).collect::<Vec<_>>(),
         "timeline_step_s": step.as_secs_f64(),
