@@ -13,6 +13,7 @@ use sctp_btl_epoll::{
 };
 use std::any::Any;
 use std::collections::VecDeque;
+use std::time::Duration;
 use std::{io, mem};
 
 /// Operations that can wait are written once they add up to this, or at the next progress.
@@ -150,6 +151,13 @@ impl Engine {
             transport.region(region).expect("each region is deregistered once");
         memory.downcast_mut().into_iter().for_each(Window::revoke);
         _ = transport.deregister(region);
+    }
+
+    /// A turn without its last write, so that acknowledgements leave with what the upcalls send.
+    pub(crate) fn receive(&mut self) {
+        self.flush();
+        let result = self.driver.receive(Some(Duration::ZERO));
+        self.turned(result);
     }
 
     pub(crate) fn has_upcalls(&self) -> bool {

@@ -79,7 +79,8 @@ fn is_unused_poll_due() -> bool {
 fn dispatch() -> usize {
     let mut next = with_engine(|engine| {
         if engine.is_in_use || is_unused_poll_due() {
-            engine.turn();
+            engine.keep_driving();
+            engine.receive();
         }
         engine.next_upcall()
     });
