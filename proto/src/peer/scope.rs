@@ -89,6 +89,8 @@ impl Scope<'_> {
         let address = self.profile.contact.listed(address);
         let known = &mut self.profile.addresses;
         let before = match known.iter_mut().find(|known| known.0 == address) {
+            // Another association to it has only now missed an answer.
+            Some((_, PathState::Down)) if state == PathState::Suspect => return,
             Some(known) => core::mem::replace(&mut known.1, state),
             None => {
                 known.drain(..usize::from(known.len() == MAX_ADDRESSES));
@@ -97,8 +99,7 @@ impl Scope<'_> {
                 PathState::Up
             }
         };
-        if (before == PathState::Down) != (state == PathState::Down) && state != PathState::Suspect
-        {
+        if (before == PathState::Down) != (state == PathState::Down) {
             let what = if state == PathState::Down { "lost" } else { "regained" };
             let link = self.shared.local().interface_towards(address).unwrap_or("a routed link");
             log::warn!(target: "sctp_btl::link", "{what} the link to peer {} at {} over {link}", self.party.name, address.ip());

@@ -1,4 +1,6 @@
 use crate::net::{CARRIERS, Net, Node, config, host, pattern};
+use crate::solo::Solo;
+use sctp_btl_proto::io::{Input, PathState};
 use sctp_btl_proto::*;
 use std::net::SocketAddr;
 use std::time::Duration;
@@ -163,4 +165,24 @@ fn a_probe_s_time_runs_from_its_dial() {
     node.probe(peer, address, Carrier::Tcp).unwrap();
     assert!(node.poll_action(after_computing).is_some());
     assert_eq!(node.poll_timeout(), Some(after_computing + node.config().dial_timeout()));
+}
+
+/// Each association to an address reports on it, at its own pace.
+#[test]
+fn an_address_that_is_down_stays_down_until_it_answers() {
+    use PathState::{Down, Suspect, Up};
+    let [me, peer] = [0, 1].map(|rank| Name { job: 1, rank });
+    let mut solo = Solo::classic(Carrier::SctpOneToMany, me, peer);
+    let both = addresses(&["10.0.0.2:5000", "10.0.1.2:5000"]);
+    solo.node.add_peer(&Card::new(peer, both.clone())).unwrap();
+    let mut solo = solo.dialled();
+    for state in [Suspect, Down, Suspect, Down, Suspect, Up] {
+        solo.tell(Input::Path(solo.link, both[1], state));
+    }
+    solo.drain();
+    let told = solo.node.events.iter().filter_map(|event| match event {
+        Event::Path { state, .. } => Some(*state),
+        _ => None,
+    });
+    assert_eq!(told.collect::<Vec<_>>(), [Suspect, Down, Up]);
 }
