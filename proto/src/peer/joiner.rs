@@ -81,8 +81,9 @@ impl Joiner {
         self.joins.iter().map(|join| &join.greeting)
     }
 
-    pub(crate) fn greeting(&mut self, id: ConnId) -> Option<&mut Greeting> {
-        self.joins.iter_mut().map(|join| &mut join.greeting).find(|greeting| greeting.conn.id == id)
+    pub(crate) fn greeting(&mut self, id: ConnId) -> &mut Greeting {
+        let index = self.index_of(id);
+        &mut self.joins[index].greeting
     }
 
     fn index_of(&self, id: ConnId) -> usize {

@@ -3,6 +3,7 @@
 pub(crate) mod contact;
 pub(crate) mod delivery;
 pub(crate) mod dialler;
+mod dials;
 mod founding;
 mod joiner;
 pub(crate) mod life;

@@ -1,6 +1,6 @@
 //! One session, with the connections that serve it.
 
-use crate::connection::greeting::{Greeting, Proof};
+use crate::connection::greeting::Proof;
 use crate::connection::handshake::Proven;
 use crate::connection::native::NativePath;
 use crate::connection::path::{Opened, Path};
@@ -12,6 +12,7 @@ use crate::ids::ConnId;
 use crate::out::links::Owner;
 use crate::out::requests::{Exit, Loss};
 use crate::peer::dialler::Dialler;
+use crate::peer::dials::Dials;
 use crate::peer::founding::{announce_connection, check_resume, learn, take_resume};
 use crate::peer::joiner::Joiner;
 use crate::peer::life::{Ending, Life, Parting, Signal, Verdict};
@@ -27,7 +28,6 @@ use crate::status::PeerState;
 use crate::time::Time;
 use crate::wire::control::Resume;
 use crate::wire::hello::JOIN;
-use alloc::boxed::Box;
 use alloc::vec::Vec;
 use core::net::IpAddr;
 use core::time::Duration;
@@ -44,8 +44,7 @@ pub(crate) struct Rail {
     number: u8,
     life: Life,
     pub(crate) session: Session,
-    dialler: Option<Box<Dialler>>,
-    joiner: Option<Box<Joiner>>,
+    dials: Dials,
     paths: Paths,
     stall: Stall,
     /// `Shared::adoptions` when its founding connection was adopted, and again when that was ready.
@@ -62,8 +61,7 @@ impl Rail {
             number,
             life: Life::default(),
             session: Session::new(framing, number == 0),
-            dialler: None,
-            joiner: None,
+            dials: Dials::Idle,
             paths: Paths::default(),
             stall: Stall::default(),
             adoption: 0,
@@ -83,9 +81,7 @@ impl Rail {
     }
 
     pub(crate) fn connections(&self) -> impl Iterator<Item = &Connection> {
-        let dials = self.dialler.iter().flat_map(|dialler| dialler.greetings());
-        let dials = dials.chain(self.joiner.iter().flat_map(|joiner| joiner.greetings()));
-        self.paths.iter().map(|path| &path.conn).chain(dials.map(|greeting| &greeting.conn))
+        self.paths.iter().map(|path| &path.conn).chain(self.dials.connections())
     }
 
     #[inline]
@@ -98,37 +94,16 @@ impl Rail {
         self.connections().find(|conn| conn.id == id).expect("the connection is this rail's")
     }
 
-    fn is_join(&mut self, id: ConnId) -> bool {
-        self.joiner.as_mut().is_some_and(|joiner| joiner.greeting(id).is_some())
-    }
-
-    /// For a connection that is not a path.
-    fn greeting(&mut self, id: ConnId) -> &mut Greeting {
-        match self.joiner.as_mut().and_then(|joiner| joiner.greeting(id)) {
-            Some(greeting) => greeting,
-            None => self.dialler.as_mut().expect("it is a dial").greeting(id),
-        }
-    }
-
-    fn new_dialler(
-        &self,
-        wait: Duration,
-        avoid: [Option<IpAddr>; 2],
-        scope: &Scope<'_>,
-    ) -> Box<Dialler> {
-        Dialler::new(
-            self.number,
-            &self.session,
-            self.stall.spent(&self.session.lanes),
-            wait,
-            avoid,
-            scope,
-        )
+    fn start_dialler(&mut self, wait: Duration, avoid: [Option<IpAddr>; 2], scope: &Scope<'_>) {
+        debug_assert!(!matches!(self.dials, Dials::Joining(_)), "its joins would be left open");
+        let spent = self.stall.spent(&self.session.lanes);
+        self.dials =
+            Dials::Founding(Dialler::new(self.number, &self.session, spent, wait, avoid, scope));
     }
 
     /// For a connection that is neither a path nor a join.
     pub(crate) fn dialler(&mut self) -> &mut Dialler {
-        self.dialler.as_mut().expect("a connection that is no path is a dial")
+        self.dials.dialler().expect("a connection that is no path is a dial")
     }
 
     /// Whether any operation of ours, on any rail, has not ended. For the first rail.
@@ -148,7 +123,10 @@ impl Rail {
     }
 
     pub(crate) fn change_timeout(&mut self, old: Duration, new: Duration) {
-        self.dialler.iter_mut().for_each(|dialler| dialler.outage.change_timeout(old, new));
+        self.dials
+            .dialler()
+            .into_iter()
+            .for_each(|dialler| dialler.outage.change_timeout(old, new));
     }
 
     pub(crate) fn insist(&mut self) {
@@ -170,16 +148,14 @@ impl Rail {
             return Ok(());
         }
         self.lingers = None;
-        self.dialler
-            .insert(self.new_dialler(Duration::ZERO, [None; 2], scope))
-            .proceed(scope)
-            .map_err(unreachable)
+        self.start_dialler(Duration::ZERO, [None; 2], scope);
+        self.dialler().proceed(scope).map_err(unreachable)
     }
 
     /// Goes on after anything that the dialler has been told.
     pub(crate) fn search(&mut self, scope: &mut Scope<'_>) -> Continues {
         let is_needed = self.is_needed(scope);
-        let Some(dialler) = self.dialler.as_mut().filter(|_| self.paths.is_empty()) else {
+        let Some(dialler) = self.dials.dialler().filter(|_| self.paths.is_empty()) else {
             return Ok(());
         };
         if !is_needed && dialler.greetings().next().is_none() {
@@ -192,7 +168,7 @@ impl Rail {
 
     fn rest(&mut self, signal: Signal, scope: &mut Scope<'_>) -> Vec<Attempt> {
         self.life.handle(signal);
-        self.dialler.take().map(|dialler| dialler.stop(scope)).unwrap_or_default()
+        self.dials.take_dialler().map(|dialler| dialler.stop(scope)).unwrap_or_default()
     }
 
     pub(crate) fn deadline(&self, scope: &Scope<'_>) -> Option<Time> {
@@ -200,16 +176,14 @@ impl Rail {
     }
 
     pub(crate) fn dial_deadline(&self) -> Option<Time> {
-        let joins = self.joiner.as_ref().and_then(|joiner| joiner.deadline());
-        self.dialler.as_ref().and_then(|dialler| dialler.deadline()).or(joins).or(self.lingers)
+        self.dials.deadline().or(self.lingers)
     }
 
     pub(crate) fn wake(&mut self, scope: &mut Scope<'_>) -> Continues {
         if self.lingers.is_some_and(|until| until <= scope.shared.now) {
             return Err(Ending::Quiet(Cause::Deadline));
         }
-        self.dialler.iter_mut().for_each(|dialler| dialler.expire(scope));
-        self.joiner.iter_mut().for_each(|joiner| joiner.expire(scope));
+        self.dials.expire(scope);
         self.paths.look(&mut self.session, scope);
         self.open_paths(scope);
         self.search(scope)
@@ -217,24 +191,20 @@ impl Rail {
 
     fn wants_paths(&self, scope: &Scope<'_>) -> bool {
         self.number == 0
-            && self.dialler.is_none()
+            && !self.dials.is_founding()
             && Joiner::is_wanted(&self.paths, &self.session.lanes, scope.shared.now)
     }
 
     fn open_paths(&mut self, scope: &mut Scope<'_>) {
         if self.wants_paths(scope) {
-            self.joiner.get_or_insert_with(|| Joiner::new(scope)).open(
-                &self.paths,
-                self.paths.most(),
-                scope,
-            );
+            self.dials.open_joins(&self.paths, scope);
         } else {
-            self.joiner.take_if(|joiner| joiner.is_spent(scope.shared.now));
+            self.dials.forget_spent_joins(scope.shared.now);
         }
     }
 
     fn close_paths(&mut self, exit: impl Fn(&Path) -> Exit, scope: &mut Scope<'_>) {
-        self.joiner.take().into_iter().for_each(|joiner| joiner.stop(scope));
+        self.dials.stop_joins(scope);
         self.paths.close_all(exit, &mut self.session, scope);
     }
 
@@ -271,13 +241,7 @@ impl Rail {
         info: LinkInfo,
         scope: &mut Scope<'_>,
     ) -> Continues {
-        if self.is_join(id) {
-            self.joiner
-                .iter_mut()
-                .for_each(|joiner| joiner.come_up(id, info, &self.session, scope));
-            return Ok(());
-        }
-        let proof = self.dialler().come_up(id, info, scope);
+        let proof = self.dials.come_up(id, info, &self.session, scope);
         self.follow_dial(id, proof, scope)
     }
 
@@ -290,14 +254,11 @@ impl Rail {
     ) -> Continues {
         match proof.map(|proof| self.check(&proof, scope).map(|()| proof)) {
             Some(Ok(proof)) => {
-                let conn = match &mut self.joiner {
-                    Some(joiner) if proof.is_for(JOIN) => joiner.release(id, scope),
-                    _ => self.dialler().release(id),
-                };
+                let conn = self.dials.release(id, scope);
                 self.adopt(conn, proof, scope)
             }
             Some(Err(fault)) => {
-                let loss = self.greeting(id).refusal(fault);
+                let loss = self.dials.greeting(id).refusal(fault);
                 self.lose(id, loss, scope)
             }
             None => self.search(scope),
@@ -357,8 +318,8 @@ impl Rail {
             scope.announce(PeerChange::Lost(Fault::Duplicate));
         }
         self.close_paths(|_| Exit::Abort, scope);
-        if self.dialler.is_none() {
-            self.dialler = Some(self.new_dialler(Duration::ZERO, [None; 2], scope));
+        if !self.dials.is_founding() {
+            self.start_dialler(Duration::ZERO, [None; 2], scope);
         }
         self.dialler().stand_by(scope);
         self.life.handle(Signal::CarrierUp);
@@ -396,8 +357,10 @@ impl Rail {
     }
 
     fn become_ready(&mut self, resumed: bool, scope: &mut Scope<'_>) {
-        let left =
-            self.dialler.take().map_or(scope.profile.timeout, |dialler| dialler.outage.time_left());
+        let left = self
+            .dials
+            .take_dialler()
+            .map_or(scope.profile.timeout, |dialler| dialler.outage.time_left());
         let spent =
             if resumed { scope.profile.timeout.saturating_sub(left) } else { Duration::ZERO };
         self.stall.note_handshake(spent, &self.session.lanes);
@@ -463,18 +426,9 @@ impl Rail {
         input: &mut &[u8],
         scope: &mut Scope<'_>,
     ) -> Continues {
-        if self.is_join(id) {
-            self.joiner.iter_mut().for_each(|joiner| joiner.heard(id, scope));
-        } else {
-            self.dialler().heard(id, scope);
-        }
-        match self.greeting(id).read(stamp, input, scope.shared, scope.out) {
+        match self.dials.read(id, stamp, input, scope) {
             Ok(proof) => self.follow_dial(id, proof, scope),
-            Err(loss) => {
-                scope.party.counters.rejected_records +=
-                    u64::from(matches!(loss.exit, Exit::Refuse(Fault::Damaged)));
-                self.lose(id, loss, scope)
-            }
+            Err(loss) => self.lose(id, loss, scope),
         }
     }
 
@@ -498,19 +452,17 @@ impl Rail {
     pub(crate) fn prepare(&mut self, id: ConnId, scope: &mut Scope<'_>) -> Option<usize> {
         match self.paths.find(id) {
             Some(index) => self.paths.prepare(index, &mut self.session, scope),
-            None => self.greeting(id).conn.prepare(&mut scope.shared.plans),
+            None => self.dials.greeting(id).conn.prepare(&mut scope.shared.plans),
         }
     }
 
     #[inline]
     pub(crate) fn advance(&mut self, id: ConnId, len: usize, scope: &mut Scope<'_>) {
         let Some(index) = self.paths.find(id) else {
-            let len = self.greeting(id).conn.advance(len, None, &mut scope.shared.plans);
-            scope.party.counters.bytes_sent += len as u64;
-            return scope.out.links.schedule(id);
+            return self.dials.advance(id, len, scope);
         };
         self.paths[index].advance(len, &mut self.session, scope);
-        if len >= BULK_WRITE && self.joiner.is_none() && self.wants_paths(scope) {
+        if len >= BULK_WRITE && self.dials.is_idle() && self.wants_paths(scope) {
             scope.wake_by(scope.shared.now);
         }
         self.paths.schedule_those_with_more(&self.session, scope);
@@ -519,7 +471,7 @@ impl Rail {
     pub(crate) fn detach(&mut self, id: ConnId, bytes: &[u8]) {
         match self.paths.find(id) {
             Some(index) => self.paths[index].conn.detach(bytes, Some(&mut self.session.lanes)),
-            None => self.greeting(id).conn.detach(bytes, None),
+            None => self.dials.greeting(id).conn.detach(bytes, None),
         }
     }
 
@@ -541,11 +493,7 @@ impl Rail {
             };
             return self.lose_path(index, loss, wasted, scope);
         }
-        if self.is_join(id) {
-            self.joiner.iter_mut().for_each(|joiner| joiner.lose(id, loss, scope));
-            return Ok(());
-        }
-        self.dialler().lose(id, loss, scope);
+        self.dials.lose(id, loss, scope);
         self.search(scope)
     }
 
@@ -598,7 +546,7 @@ impl Rail {
         } else {
             scope.shared.jitter(FIRST_BACKOFF)
         };
-        self.dialler = Some(self.new_dialler(wait, avoid, scope));
+        self.start_dialler(wait, avoid, scope);
         self.search(scope)
     }
 
@@ -639,7 +587,7 @@ impl Rail {
         let is_ready = matches!(self.life.state(), PeerState::Connected | PeerState::Draining);
         assert_eq!(self.paths.iter().any(Path::is_ready), is_ready, "paths in {:?}", self.life);
         assert_eq!(
-            self.dialler.is_some(),
+            self.dials.is_founding(),
             self.life.is_in_outage(),
             "a dialler in {:?}",
             self.life
